@@ -1,0 +1,121 @@
+//! The right to do a key's work.
+
+use std::fmt;
+use std::ops::Deref;
+
+use super::Ctx;
+use super::hold::Hold;
+use crate::driver::{Mode, block_on};
+use crate::error::Result;
+use crate::proto::{Action, Cause, Verdict};
+use crate::value::IntoPayload;
+
+/// A granted claim. It holds its key for as long as it and its process live, with no heartbeat.
+///
+/// Dropping it unsettled puts the key in doubt. It dereferences to its [`Ctx`].
+///
+/// The async forms submit when they are called, so dropping their future loses nothing.
+///
+/// ```
+/// use onceledger::{Claim, Fingerprint, Ledger};
+///
+/// let charges = Ledger::temporary()?.scope("charges");
+/// let Claim::Granted(first) = charges.claim("order-7", Fingerprint::NONE)? else { panic!() };
+/// let first_token = first.token();
+/// first.release()?; // could not even connect
+///
+/// let Claim::Granted(second) = charges.claim("order-7", Fingerprint::NONE)? else { panic!() };
+/// assert!(second.token() > first_token);
+/// second.refuse(&"card declined")?;
+/// # anyhow::Ok(())
+/// ```
+#[must_use = "dropping an attempt puts its key in doubt"]
+pub struct Attempt(pub(super) Hold);
+
+impl Attempt {
+    /// Records that the work is done, with the result that every retry will get.
+    ///
+    /// This still succeeds after a deadline, unless someone has retried or settled the key since.
+    ///
+    /// # Errors
+    ///
+    /// No error frees the key. After [`ResultNotSaved`](crate::Error::ResultNotSaved) it is
+    /// completed, without its result. After [`Superseded`](crate::Error::Superseded) it is
+    /// someone else's. After a storage error it is completed or in doubt.
+    pub fn complete(self, result: impl IntoPayload) -> Result<()> {
+        block_on(self.0.settle(Verdict::Completed, result).submit(Mode::Blocking))
+    }
+
+    /// The async form of [`complete`](Self::complete).
+    pub fn complete_async(
+        self,
+        result: impl IntoPayload,
+    ) -> impl Future<Output = Result<()>> + Send {
+        self.0.settle(Verdict::Completed, result).submit(Mode::Async)
+    }
+
+    /// Records a final no, such as a declined card, with the reason that every retry will get.
+    ///
+    /// # Errors
+    ///
+    /// As for [`complete`](Self::complete).
+    pub fn refuse(self, reason: impl IntoPayload) -> Result<()> {
+        block_on(self.0.settle(Verdict::Refused, reason).submit(Mode::Blocking))
+    }
+
+    /// The async form of [`refuse`](Self::refuse).
+    pub fn refuse_async(self, reason: impl IntoPayload) -> impl Future<Output = Result<()>> + Send {
+        self.0.settle(Verdict::Refused, reason).submit(Mode::Async)
+    }
+
+    /// Says that this attempt did nothing, apart from any recovery points that it saved. The key
+    /// goes back to what it was: absent, accepted, or in doubt from an earlier attempt.
+    ///
+    /// Never release after a timeout: the request may have arrived.
+    ///
+    /// # Errors
+    ///
+    /// [`Superseded`](crate::Error::Superseded), or a storage error, after which the key is
+    /// released or in doubt.
+    pub fn release(self) -> Result<()> {
+        block_on(self.0.end(Action::Release).submit(Mode::Blocking))
+    }
+
+    /// The async form of [`release`](Self::release).
+    pub fn release_async(self) -> impl Future<Output = Result<()>> + Send {
+        self.0.end(Action::Release).submit(Mode::Async)
+    }
+
+    /// Says that the work may or may not have happened, as after a timeout.
+    ///
+    /// # Errors
+    ///
+    /// A storage error, after which the key is in doubt all the same.
+    pub fn leave_in_doubt(self) -> Result<()> {
+        block_on(self.0.end(Action::Abandon(Cause::OutcomeUnknown)).submit(Mode::Blocking))
+    }
+
+    /// The async form of [`leave_in_doubt`](Self::leave_in_doubt).
+    pub fn leave_in_doubt_async(self) -> impl Future<Output = Result<()>> + Send {
+        self.0.end(Action::Abandon(Cause::OutcomeUnknown)).submit(Mode::Async)
+    }
+
+    /// A context to hand to the work. It cannot settle the key, and does not keep it held.
+    pub fn ctx(&self) -> Ctx {
+        self.0.ctx.clone()
+    }
+}
+
+impl Deref for Attempt {
+    type Target = Ctx;
+
+    fn deref(&self) -> &Ctx {
+        &self.0.ctx
+    }
+}
+
+impl fmt::Debug for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Attempt").field(&self.0.ctx).finish()
+    }
+}

@@ -1,0 +1,142 @@
+//! What an attempt and a doubt have in common: a hold on a key, which ends exactly once.
+
+use std::sync::Arc;
+
+use super::{Ctx, Scope, UNEXPECTED};
+use crate::driver::Mode;
+use crate::error::{Error, Result};
+use crate::proto::{Action, Answer, Cause, Grant, Name, Op, Payload, Ticket, Verdict};
+use crate::telemetry;
+use crate::value::IntoPayload;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// No work can have begun: it is a doubt, or no caller has seen it yet.
+    Idle,
+    Working,
+    /// The operation that ends it is with the driver.
+    Ended,
+}
+
+pub(super) struct Hold {
+    pub ctx: Ctx,
+    /// How it was acquired, which tells whether dropping it may block.
+    mode: Mode,
+    stage: Stage,
+}
+
+impl Hold {
+    pub(super) fn new(scope: &Scope, mode: Mode, name: Name, ticket: Ticket, grant: Grant) -> Self {
+        scope.driver().holds.add();
+        Self { ctx: Ctx::new(scope.clone(), name, ticket, grant), mode, stage: Stage::Idle }
+    }
+
+    pub(super) fn deliver(&mut self) {
+        self.stage = Stage::Working;
+    }
+
+    /// An outcome that cannot be saved still settles the key, since the work has run.
+    pub(super) fn settle(self, verdict: Verdict, result: impl IntoPayload) -> Ending {
+        let limit = self.ctx.scope().ledger().max_payload();
+        let (result, unsaved) = savable(result.into_payload(), "result in bytes", limit);
+        let action = Action::Settle(verdict, result);
+        Ending { hold: self, action, unsaved }
+    }
+
+    pub(super) fn end(self, action: Action) -> Ending {
+        Ending { hold: self, action, unsaved: None }
+    }
+
+    /// The operation that ends the hold. From here on, the driver sees to it.
+    pub(super) fn hand_over(&mut self, action: Action) -> Op {
+        self.stage = Stage::Ended;
+        self.ctx.op(action)
+    }
+}
+
+/// The payload, or else a mark that there is none, and why.
+pub(super) fn savable(
+    payload: Result<Payload>,
+    what: &'static str,
+    limit: usize,
+) -> (Payload, Option<Box<Error>>) {
+    match payload
+        .and_then(|payload| Error::check_size(what, payload.bytes.len(), limit).map(|()| payload))
+    {
+        Ok(payload) => (payload, None),
+        Err(error) => (Payload::unavailable(), Some(Box::new(error))),
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let scope = self.ctx.scope();
+        let action = match self.stage {
+            Stage::Ended => None,
+            Stage::Idle => Some(Action::Cancel),
+            Stage::Working => {
+                let cause = if std::thread::panicking() { Cause::Panicked } else { Cause::Dropped };
+                let top: &Arc<str> = &scope.0.tally.scope;
+                tracing::warn!(scope = &**top, %cause, "an attempt was not settled; its key is in doubt");
+                telemetry::count("onceledger_settles_total", top, "dropped");
+                Some(Action::Abandon(cause))
+            }
+        };
+        if let Some(action) = action {
+            scope.driver().let_go(self.mode, self.ctx.op(action));
+        }
+        scope.driver().holds.remove();
+    }
+}
+
+/// A hold, and how it is to end.
+pub(super) struct Ending {
+    hold: Hold,
+    action: Action,
+    unsaved: Option<Box<Error>>,
+}
+
+/// An ending that is with the driver. Its hold counts as held until the answer is in.
+pub(super) struct Ended {
+    _hold: Hold,
+    unsaved: Option<Box<Error>>,
+}
+
+impl Ending {
+    pub(super) fn scope(&self) -> &Scope {
+        self.hold.ctx.scope()
+    }
+
+    pub(super) fn split(mut self) -> (Op, Ended) {
+        let outcome = match self.action {
+            Action::Settle(Verdict::Completed, _) => "completed",
+            Action::Settle(Verdict::Refused, _) => "refused",
+            Action::Abandon(_) => "unknown",
+            _ => "released",
+        };
+        telemetry::count("onceledger_settles_total", &self.scope().0.tally.scope, outcome);
+        let op = self.hold.hand_over(self.action);
+        (op, Ended { _hold: self.hold, unsaved: self.unsaved })
+    }
+
+    /// Submits at once, so that dropping the future cannot lose the outcome.
+    pub(super) fn submit(self, mode: Mode) -> impl Future<Output = Result<()>> + Send + use<> {
+        let ledger = self.scope().ledger().clone();
+        let (op, ended) = self.split();
+        let submitted = ledger.driver().submit(mode, vec![op]);
+        async move {
+            let (_, answer) =
+                ledger.driver().hear(mode, submitted).await.pop().ok_or(UNEXPECTED)?;
+            ended.conclude(answer)
+        }
+    }
+}
+
+impl Ended {
+    pub(super) fn conclude(self, answer: Result<Answer>) -> Result<()> {
+        match answer? {
+            Answer::ResultDropped => Err(Error::ResultNotSaved(Box::new(Error::Full))),
+            _ => self.unsaved.map_or(Ok(()), |why| Err(Error::ResultNotSaved(why))),
+        }
+    }
+}

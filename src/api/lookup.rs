@@ -1,0 +1,125 @@
+//! Calls that need a key, but no request: looking at it, taking up its doubt, and expiring it.
+
+use super::{Claim, Doubt, Scope, UNEXPECTED};
+use crate::driver::{Mode, block_on};
+use crate::error::{Error, Result};
+use crate::proto::{Action, Answer, Entry, Name, State};
+
+impl Scope {
+    /// What is stored about `key`, or `None` if it is absent. Changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// Bad input and storage errors, as for [`claim`](Self::claim).
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Entry>> {
+        block_on(self.get_in(Mode::Blocking, key.as_ref()))
+    }
+
+    /// The async form of [`get`](Self::get).
+    #[expect(clippy::missing_errors_doc)]
+    pub async fn get_async(&self, key: impl AsRef<[u8]>) -> Result<Option<Entry>> {
+        self.get_in(Mode::Async, key.as_ref()).await
+    }
+
+    async fn get_in(&self, mode: Mode, key: &[u8]) -> Result<Option<Entry>> {
+        match self.driver().peek_or_ask(mode, self.op(self.name(key)?, Action::Get)).await.1? {
+            Answer::Found(entry) => Ok(Some(*entry)),
+            Answer::Nothing => Ok(None),
+            _ => Err(UNEXPECTED),
+        }
+    }
+
+    /// Takes up the doubt about `key`, whatever its fingerprint. `None` if it is not in doubt, or
+    /// if someone else has taken it up.
+    ///
+    /// ```
+    /// use onceledger::{Fingerprint, Ledger};
+    ///
+    /// let charges = Ledger::temporary()?.scope("charges");
+    /// drop(charges.claim("order-7", Fingerprint::of_bytes("tea"))?);
+    /// if let Some(doubt) = charges.note("the gateway has no such charge").take_doubt("order-7")? {
+    ///     doubt.did_not_happen()?;
+    /// }
+    /// assert!(charges.get("order-7")?.is_none());
+    /// # anyhow::Ok(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`claim`](Self::claim).
+    pub fn take_doubt(&self, key: impl AsRef<[u8]>) -> Result<Option<Doubt>> {
+        block_on(self.take_doubt_in(Mode::Blocking, self.name(key.as_ref())?))
+    }
+
+    /// The async form of [`take_doubt`](Self::take_doubt).
+    #[expect(clippy::missing_errors_doc)]
+    pub async fn take_doubt_async(&self, key: impl AsRef<[u8]>) -> Result<Option<Doubt>> {
+        self.take_doubt_in(Mode::Async, self.name(key.as_ref())?).await
+    }
+
+    pub(super) async fn take_doubt_in(&self, mode: Mode, name: Name) -> Result<Option<Doubt>> {
+        let _expected = self.driver().holds.expect();
+        let (op, answer) = self.driver().ask_one(mode, self.op(name, Action::Examine)).await;
+        match answer? {
+            Answer::Nothing => Ok(None),
+            answer => match self.claim_from(mode, &op, answer)? {
+                Claim::InDoubt(doubt) => Ok(Some(doubt)),
+                _ => Err(UNEXPECTED),
+            },
+        }
+    }
+
+    /// Forgets a settled or paused key now, history and all, so that its work can run again.
+    /// False if it was absent.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unsettled`] if it is accepted, in progress or in doubt, and as for
+    /// [`get`](Self::get).
+    pub fn expire(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        block_on(self.expire_in(Mode::Blocking, key.as_ref()))
+    }
+
+    /// The async form of [`expire`](Self::expire).
+    #[expect(clippy::missing_errors_doc)]
+    pub async fn expire_async(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        self.expire_in(Mode::Async, key.as_ref()).await
+    }
+
+    async fn expire_in(&self, mode: Mode, key: &[u8]) -> Result<bool> {
+        let (_, answer) =
+            self.driver().ask_one(mode, self.op(self.name(key)?, Action::Expire)).await;
+        Ok(matches!(answer?, Answer::Done))
+    }
+
+    /// Forgets every settled key in this scope and those inside it. Gives their number.
+    ///
+    /// # Errors
+    ///
+    /// As for [`get`](Self::get). Some keys may be gone by then.
+    pub fn expire_all(&self) -> Result<u64> {
+        block_on(self.expire_all_in(Mode::Blocking))
+    }
+
+    /// The async form of [`expire_all`](Self::expire_all).
+    #[expect(clippy::missing_errors_doc)]
+    pub async fn expire_all_async(&self) -> Result<u64> {
+        self.expire_all_in(Mode::Async).await
+    }
+
+    async fn expire_all_in(&self, mode: Mode) -> Result<u64> {
+        let mut list = self.list().in_states([State::Completed, State::Refused]);
+        let mut expired = 0;
+        while let Some(page) = list.next_page(mode).await {
+            let ops = page?.into_iter().map(|entry| self.op(entry.name, Action::Expire)).collect();
+            for (_, answer) in self.driver().ask(mode, ops).await {
+                match answer {
+                    Ok(Answer::Done) => expired += 1,
+                    Ok(_) | Err(Error::Unsettled) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(expired)
+    }
+}

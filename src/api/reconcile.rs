@@ -1,0 +1,258 @@
+//! Resolving doubts by asking the outside system.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Claim, Ctx, Doubt, Scope};
+use crate::driver::{Alarm, Janitor, Mode, block_on, report};
+use crate::error::{Error, Result};
+use crate::proto::{Action, Op, Payload, Verdict};
+use crate::value::IntoPayload;
+
+/// What a reconcile hook found out.
+#[derive(Debug)]
+pub enum Resolution {
+    /// The work happened. Made by [`complete`](Self::complete).
+    Complete(Result<Payload>),
+    /// The work met a final no. Made by [`refuse`](Self::refuse).
+    Refuse(Result<Payload>),
+    /// The work did not happen, or is safe to repeat. A caller who is claiming gets the next
+    /// attempt; in a pass, the key is freed as by [`Doubt::did_not_happen`].
+    Retry,
+    /// It is still unknown, so the key stays in doubt.
+    Hold,
+}
+
+impl Resolution {
+    /// The work happened, with the result that every retry will get.
+    pub fn complete(result: impl IntoPayload) -> Self {
+        Self::Complete(result.into_payload())
+    }
+
+    /// The work met a final no, for the reason that every retry will get.
+    pub fn refuse(reason: impl IntoPayload) -> Self {
+        Self::Refuse(reason.into_payload())
+    }
+}
+
+/// What a pass over a scope's doubts did with them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reconciled {
+    /// Found to have happened.
+    pub completed: u64,
+    /// Found to have been refused.
+    pub refused: u64,
+    /// Freed to run again.
+    pub freed: u64,
+    /// Left in doubt: too young, taken up by someone else, or held by the hook.
+    pub held: u64,
+    /// Left in doubt because the hook failed.
+    pub failed: u64,
+}
+
+/// Runs passes on a thread of its own, until it is dropped. It keeps its ledger open.
+#[derive(Debug)]
+#[must_use = "dropping it stops the passes"]
+pub struct Reconciler {
+    _thread: Janitor,
+}
+
+/// `None` is the hook's failure.
+type Asked = Pin<Box<dyn Future<Output = Option<Resolution>> + Send>>;
+
+pub(super) struct Hook {
+    min_age: Duration,
+    ask: Box<dyn Fn(Mode, Ctx) -> Asked + Send + Sync>,
+}
+
+impl Scope {
+    /// Resolves doubts by asking `hook`, when a claim meets one and in each
+    /// [`reconcile`](Self::reconcile) pass. It replaces [`retry_doubts`](Self::retry_doubts).
+    ///
+    /// The hook is not asked until the doubt has been [quiet](Doubt::quiet_for) for `min_age`,
+    /// which should exceed the longest that a request can be on its way. If it fails, the key
+    /// stays in doubt; its error is not logged, since it may quote the request. Async callers run
+    /// it on a pool's thread.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use onceledger::{Fingerprint, Ledger, Outcome, Resolution};
+    ///
+    /// # fn find_charge(_: &str) -> anyhow::Result<Option<u32>> { Ok(Some(1001)) }
+    /// let charges = Ledger::temporary()?.scope("charges").reconcile_with(Duration::ZERO, |ctx| {
+    ///     anyhow::Ok(match find_charge(ctx.downstream_key())? {
+    ///         Some(receipt) => Resolution::complete(&receipt),
+    ///         None => Resolution::Retry,
+    ///     })
+    /// });
+    /// drop(charges.claim("order-7", Fingerprint::NONE)?); // a crash after charging
+    ///
+    /// let ran = charges.run("order-7", Fingerprint::NONE, |_| anyhow::Ok(Outcome::Done(1002)))?;
+    /// assert_eq!((ran.value, ran.replayed), (1001, true));
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn reconcile_with<E>(
+        &self,
+        min_age: Duration,
+        hook: impl Fn(Ctx) -> Result<Resolution, E> + Send + Sync + 'static,
+    ) -> Self {
+        let hook = Arc::new(hook);
+        self.with_hook(min_age, move |mode, ctx| {
+            let hook = hook.clone();
+            Box::pin(mode.offload(move || hook(ctx).ok()))
+        })
+    }
+
+    /// The async form of [`reconcile_with`](Self::reconcile_with). Blocking callers poll the
+    /// hook on their own thread, so if it needs a runtime, use the async calls.
+    pub fn reconcile_with_async<E, F>(
+        &self,
+        min_age: Duration,
+        hook: impl Fn(Ctx) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Resolution, E>> + Send + 'static,
+    {
+        self.with_hook(min_age, move |_, ctx| {
+            let asked = hook(ctx);
+            Box::pin(async move { asked.await.ok() })
+        })
+    }
+
+    fn with_hook(
+        &self,
+        min_age: Duration,
+        ask: impl Fn(Mode, Ctx) -> Asked + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|parts| {
+            Arc::make_mut(&mut parts.policy).retry_cap = None;
+            parts.hook = Some(Arc::new(Hook { min_age, ask: Box::new(ask) }));
+        })
+    }
+
+    /// Puts every doubt in this scope, and in those inside it, to the hook. Without a hook they
+    /// are all held. Call it at start-up, which also starts the clock on a dead holder's doubts.
+    ///
+    /// # Errors
+    ///
+    /// Storage errors, and [`Error::Draining`]. What was resolved before stays resolved.
+    pub fn reconcile(&self) -> Result<Reconciled> {
+        block_on(self.reconcile_in(Mode::Blocking))
+    }
+
+    /// The async form of [`reconcile`](Self::reconcile).
+    #[expect(clippy::missing_errors_doc)]
+    pub async fn reconcile_async(&self) -> Result<Reconciled> {
+        self.reconcile_in(Mode::Async).await
+    }
+
+    /// Runs a [pass](Self::reconcile) now, and another `interval` after each. Errors go to
+    /// [`on_error`](crate::Builder::on_error).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Io`] if the thread cannot be started.
+    pub fn reconcile_every(&self, interval: Duration) -> Result<Reconciler> {
+        let (scope, reporter) = (self.clone(), self.driver().reporter.clone());
+        let pass = move || {
+            block_on(scope.timed_pass(Mode::Blocking));
+            Ok(interval)
+        };
+        let thread = Janitor::start("onceledger-reconcile", Alarm::new(), reporter, pass)?;
+        Ok(Reconciler { _thread: thread })
+    }
+
+    /// The async form of [`reconcile_every`](Self::reconcile_every), to be spawned. It ends
+    /// within a second of the ledger being [drained](crate::Ledger::drain).
+    pub async fn reconcile_every_async(self, interval: Duration) {
+        while !self.ledger().is_draining() {
+            self.timed_pass(Mode::Async).await;
+            let passed = Instant::now();
+            while let Some(left) =
+                interval.checked_sub(passed.elapsed()).filter(|_| !self.ledger().is_draining())
+            {
+                Mode::Async.sleep(left.min(Duration::from_secs(1))).await;
+            }
+        }
+    }
+
+    async fn timed_pass(&self, mode: Mode) {
+        match self.reconcile_in(mode).await {
+            Ok(_) | Err(Error::Draining) => {}
+            Err(error) => report(self.driver().reporter.as_ref(), &error),
+        }
+    }
+
+    async fn reconcile_in(&self, mode: Mode) -> Result<Reconciled> {
+        let (mut doubts, mut pass) = (self.doubts(), Reconciled::default());
+        while let Some(entry) = doubts.next_in(mode).await {
+            let entry = entry?;
+            let Some(doubt) = self.of_entry(&entry).take_doubt_in(mode, entry.name).await? else {
+                pass.held += 1;
+                continue;
+            };
+            let (count, ending) = match self.ask_hook(mode, &doubt).await {
+                Some(Resolution::Complete(result)) => {
+                    (&mut pass.completed, doubt.hold.settle(Verdict::Completed, result))
+                }
+                Some(Resolution::Refuse(reason)) => {
+                    (&mut pass.refused, doubt.hold.settle(Verdict::Refused, reason))
+                }
+                Some(Resolution::Retry) => (&mut pass.freed, doubt.hold.end(Action::DidNotHappen)),
+                Some(Resolution::Hold) => (&mut pass.held, doubt.hold.end(Action::Cancel)),
+                None => (&mut pass.failed, doubt.hold.end(Action::Cancel)),
+            };
+            *count += u64::from(took_effect(ending.submit(mode).await)?);
+        }
+        Ok(pass)
+    }
+
+    /// Lets the hook resolve a claim that met a doubt.
+    pub(super) async fn consult_hook(&self, mode: Mode, op: Op, claim: Claim) -> Result<Claim> {
+        let Claim::InDoubt(doubt) = claim else {
+            return Ok(claim);
+        };
+        let resolved = match self.ask_hook(mode, &doubt).await {
+            Some(Resolution::Complete(result)) => {
+                doubt.hold.settle(Verdict::Completed, result).submit(mode).await
+            }
+            Some(Resolution::Refuse(reason)) => {
+                doubt.hold.settle(Verdict::Refused, reason).submit(mode).await
+            }
+            Some(Resolution::Retry) => match doubt.retry_in(mode).await {
+                Ok(attempt) => return Ok(Claim::Granted(attempt)),
+                Err(error) => Err(error),
+            },
+            Some(Resolution::Hold) | None => return Ok(Claim::InDoubt(doubt)),
+        };
+        took_effect(resolved)?;
+        let (op, answer) = self.driver().ask_one(mode, self.op(op.name, op.action)).await;
+        self.claim_from(mode, &op, answer?)
+    }
+
+    async fn ask_hook(&self, mode: Mode, doubt: &Doubt) -> Option<Resolution> {
+        let Some(hook) = self.0.hook.as_ref().filter(|hook| doubt.quiet_for() >= hook.min_age)
+        else {
+            return Some(Resolution::Hold);
+        };
+        let resolution = (hook.ask)(mode, Ctx::clone(doubt)).await;
+        if resolution.is_none() {
+            tracing::warn!(
+                scope = &*self.0.tally.scope,
+                "the reconcile hook failed; the key stays in doubt"
+            );
+        }
+        resolution
+    }
+}
+
+/// False if the attempt in question reported first, which is as good as a resolution.
+fn took_effect(resolved: Result<()>) -> Result<bool> {
+    match resolved {
+        Ok(()) | Err(Error::ResultNotSaved(_)) => Ok(true),
+        Err(Error::Superseded) => Ok(false),
+        Err(error) => Err(error),
+    }
+}

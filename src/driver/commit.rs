@@ -1,0 +1,279 @@
+//! Group commit. One caller at a time leads: it takes all that is queued to the store, and hands
+//! out the answers. Callers who may not block leave the lead to a helper thread.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use super::slot::{Heard, Slot};
+use super::sync::{Condvar, Mutex, thread};
+use crate::error::{Error, Result};
+use crate::proto::{Answer, Op};
+use crate::store::{Counters, Failure, Group, Store};
+
+/// The longest that a leader waits for company, however slow the disk.
+const LONGEST_LINGER: Duration = Duration::from_micros(200);
+
+struct Job {
+    ops: usize,
+    /// `None` if nobody waits.
+    slot: Option<Arc<Slot>>,
+    /// Whether it is enough for other handles to see it.
+    skip_sync: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Lead {
+    #[default]
+    Vacant,
+    Caller,
+    Helper,
+}
+
+#[derive(Default)]
+struct Queue {
+    ops: Vec<Op>,
+    jobs: Vec<Job>,
+    lead: Lead,
+    /// Operations that end holds whose holders are gone, and are not known to be durable. They go
+    /// first in every synced group until one succeeds, so that no failure leaves a key stuck.
+    orphans: Vec<Op>,
+    tallies: Vec<(Arc<str>, Counters)>,
+    last_error: Option<Error>,
+    /// How many callers were about during the last group, and how long the store took over it.
+    company: usize,
+    last_took: Duration,
+    draining: bool,
+    closed: bool,
+}
+
+pub(super) struct Committer {
+    store: Arc<dyn Store>,
+    queue: Mutex<Queue>,
+    helper: Condvar,
+    /// Asks for a call to `tidy`.
+    untidy: Arc<dyn Fn() + Send + Sync>,
+}
+
+impl Committer {
+    pub(super) fn new(store: Arc<dyn Store>, untidy: Arc<dyn Fn() + Send + Sync>) -> Self {
+        Self { store, queue: Mutex::default(), helper: Condvar::new(), untidy }
+    }
+
+    /// Queues the operations. For a `blocking` caller, the reply is ready on return.
+    pub(super) fn submit(self: &Arc<Self>, ops: Vec<Op>, blocking: bool) -> Reply {
+        if blocking {
+            return Reply { heard: self.run(ops, false), waiting: None };
+        }
+        let undo = ops.iter().filter(|op| op.acquires()).filter_map(Op::cleanup).collect();
+        let slot = Arc::new(Slot::new(false));
+        self.enqueue(ops, Some(slot.clone()), false);
+        Reply { heard: Vec::new(), waiting: Some((slot, self.clone(), undo)) }
+    }
+
+    /// Applies operations whose answers nobody needs.
+    pub(super) fn let_go(&self, ops: Vec<Op>, blocking: bool) {
+        if blocking {
+            self.run(ops, true);
+        } else {
+            self.enqueue(ops, None, false);
+        }
+    }
+
+    /// Saves the orphans and tallies, if no caller's group has.
+    pub(super) fn tidy(&self) -> Result<()> {
+        let is_tidy = |queue: &Queue| queue.orphans.is_empty() && queue.tallies.is_empty();
+        if is_tidy(&self.queue.lock()) {
+            return Ok(());
+        }
+        self.run(Vec::new(), false);
+        self.queue.lock().last_error.take().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn add_tallies(&self, tallies: Vec<(Arc<str>, Counters)>) {
+        self.queue.lock().tallies.extend(tallies);
+    }
+
+    pub(super) fn start_draining(&self) {
+        self.queue.lock().draining = true;
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.queue.lock().draining
+    }
+
+    /// The helper thread's whole life. It ends after `close`, once nothing is queued for it.
+    pub(super) fn serve(&self) {
+        loop {
+            let mut queue = self.queue.lock();
+            while queue.lead != Lead::Helper {
+                if queue.closed && queue.lead == Lead::Vacant {
+                    return;
+                }
+                self.helper.wait(&mut queue);
+            }
+            drop(queue);
+            self.lead();
+        }
+    }
+
+    pub(super) fn close(&self) {
+        self.queue.lock().closed = true;
+        self.helper.notify_one();
+    }
+
+    fn run(&self, ops: Vec<Op>, skip_sync: bool) -> Vec<Heard> {
+        let slot = Arc::new(Slot::new(true));
+        if self.enqueue(ops, Some(slot.clone()), skip_sync) {
+            self.lead();
+        }
+        loop {
+            match slot.wait() {
+                Some(heard) => return heard,
+                None => self.lead(),
+            }
+        }
+    }
+
+    /// Whether the caller is to lead.
+    fn enqueue(&self, mut ops: Vec<Op>, slot: Option<Arc<Slot>>, skip_sync: bool) -> bool {
+        let can_lead = slot.as_ref().is_some_and(|slot| slot.can_lead());
+        let mut queue = self.queue.lock();
+        queue.jobs.push(Job { ops: ops.len(), slot, skip_sync });
+        if queue.ops.is_empty() {
+            std::mem::swap(&mut queue.ops, &mut ops);
+        } else {
+            queue.ops.append(&mut ops);
+        }
+        if queue.lead != Lead::Vacant {
+            return false;
+        }
+        queue.lead = if can_lead { Lead::Caller } else { Lead::Helper };
+        drop(queue);
+        if !can_lead {
+            self.helper.notify_one();
+        }
+        can_lead
+    }
+
+    /// Callers who were just answered are usually on their way back. Waiting for them, for less
+    /// time than a sync of their own would take, lets one sync serve them all.
+    fn linger(&self) {
+        let (company, patience) = {
+            let queue = self.queue.lock();
+            (queue.company, queue.last_took.min(LONGEST_LINGER))
+        };
+        let mut since = None;
+        while self.queue.lock().jobs.len() < company
+            && since.get_or_insert_with(Instant::now).elapsed() < patience
+        {
+            thread::yield_now();
+        }
+    }
+
+    fn lead(&self) {
+        self.linger();
+        let mut queue = self.queue.lock();
+        let (mut ops, jobs) = (std::mem::take(&mut queue.ops), std::mem::take(&mut queue.jobs));
+        let skip_sync = jobs.iter().all(|job| job.skip_sync);
+        let orphans = if skip_sync { 0 } else { queue.orphans.len() };
+        ops.splice(..0, queue.orphans.drain(..orphans));
+        let (tallies, draining) = (std::mem::take(&mut queue.tallies), queue.draining);
+        drop(queue);
+
+        let started = Instant::now();
+        let (answers, orphaned) =
+            self.apply(&Group { ops: &ops, tallies: &tallies, draining, skip_sync });
+        let took = started.elapsed();
+
+        let mut queue = self.queue.lock();
+        let is_untidy = !orphaned.is_empty();
+        queue.orphans.extend(orphaned);
+        queue.last_error =
+            answers[..orphans].iter().find_map(|answer| answer.as_ref().err().cloned());
+        (queue.company, queue.last_took) = (jobs.len() + queue.jobs.len(), took);
+        let heir =
+            queue.jobs.iter().find_map(|job| job.slot.clone().filter(|slot| slot.can_lead()));
+        queue.lead = match heir {
+            Some(_) => Lead::Caller,
+            None if queue.jobs.is_empty() => Lead::Vacant,
+            None => Lead::Helper,
+        };
+        let needs_helper = queue.lead == Lead::Helper || queue.closed;
+        drop(queue);
+        if let Some(heir) = heir {
+            heir.promote();
+        } else if needs_helper {
+            self.helper.notify_one();
+        }
+
+        let mut heard = ops.into_iter().zip(answers).skip(orphans);
+        for job in jobs {
+            let heard = heard.by_ref().take(job.ops).collect();
+            if let Some(slot) = job.slot {
+                slot.answer(heard);
+            }
+        }
+        if is_untidy {
+            (self.untidy)();
+        }
+    }
+
+    /// Gives an answer to each operation, and the orphans that the group leaves.
+    fn apply(&self, group: &Group<'_>) -> (Vec<Result<Answer>>, Vec<Op>) {
+        // The other callers in the group must hear something, whatever happens.
+        let applied = catch_unwind(AssertUnwindSafe(|| self.store.apply(group)))
+            .unwrap_or_else(|_| Err(Failure::uncertain(Error::Internal("the store panicked"))));
+        let (answers, uncertain) = match applied {
+            Ok(answers) => (answers, group.skip_sync),
+            Err(Failure { error, uncertain }) => {
+                (group.ops.iter().map(|_| Err(error.clone())).collect(), uncertain)
+            }
+        };
+        let may_hold = |op: &Op, answer: &Result<Answer>| match answer {
+            _ if uncertain => true,
+            Ok(_) | Err(Error::Superseded) => false,
+            Err(_) => !op.begins_hold(),
+        };
+        let orphaned = group.ops.iter().zip(&answers).filter(|(op, answer)| may_hold(op, answer));
+        let orphans = orphaned.filter_map(|(op, _)| op.cleanup()).collect();
+        (answers, orphans)
+    }
+}
+
+/// The answers to one submission. Dropped before [`accept`](Self::accept), it gives back whatever
+/// the operations acquired.
+pub(super) struct Reply {
+    heard: Vec<Heard>,
+    waiting: Option<(Arc<Slot>, Arc<Committer>, Vec<Op>)>,
+}
+
+impl Reply {
+    pub(super) fn accept(mut self) {
+        self.waiting = None;
+    }
+}
+
+impl Future for Reply {
+    type Output = Vec<Heard>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Vec<Heard>> {
+        match &self.waiting {
+            Some((slot, ..)) => slot.poll(context.waker()),
+            None => Poll::Ready(std::mem::take(&mut self.heard)),
+        }
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        // The queue keeps order, so this lands after the operations and before any later claim.
+        if let Some((_, committer, undo)) =
+            self.waiting.take().filter(|(.., undo)| !undo.is_empty())
+        {
+            committer.let_go(undo, false);
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! All of a handle's threads, and the way that callers reach its store.
+
+mod commit;
+mod janitor;
+mod mode;
+mod signals;
+mod slot;
+mod tally;
+
+/// What group commit synchronises with. Its tests swap in a scheduler that they control.
+mod sync {
+    pub(super) use std::thread;
+
+    pub(super) use parking_lot::{Condvar, Mutex};
+}
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use self::commit::Committer;
+pub(crate) use self::janitor::{Alarm, Janitor, Reporter, report};
+pub(crate) use self::mode::{Mode, block_on};
+pub(crate) use self::signals::{Holds, Signals};
+pub(crate) use self::slot::Heard;
+pub(crate) use self::tally::{Tallies, Tally};
+use crate::error::{Error, Result};
+use crate::proto::{Answer, Op, Ticket};
+use crate::store::{Effort, Store};
+use crate::telemetry;
+
+/// How long counts of replays may stay unsaved.
+const SAVE_TALLIES: Duration = Duration::from_secs(2);
+
+pub(crate) struct Settings {
+    pub effort: Effort,
+    pub busy_timeout: Duration,
+    pub alarm: Alarm,
+    pub reporter: Option<Reporter>,
+}
+
+pub(crate) struct Driver {
+    pub store: Arc<dyn Store>,
+    pub tallies: Arc<Tallies>,
+    pub signals: Signals,
+    pub holds: Holds,
+    pub reporter: Option<Reporter>,
+    committer: Arc<Committer>,
+    threads: Option<(Janitor, JoinHandle<()>)>,
+    busy_timeout: Duration,
+    owner: u64,
+    serial: AtomicU64,
+    pid: u32,
+}
+
+impl Driver {
+    pub(crate) fn start(store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
+        let Settings { effort, busy_timeout, alarm, reporter } = settings;
+        let committer = Arc::new(Committer::new(store.clone(), alarm.ringer()));
+        let tallies = Arc::new(Tallies::default());
+
+        let (upkept, queue, counts) = (store.clone(), committer.clone(), tallies.clone());
+        let mut saved = Instant::now();
+        let chore = move || {
+            if saved.elapsed() >= SAVE_TALLIES {
+                saved = Instant::now();
+                queue.add_tallies(counts.drain());
+            }
+            let tidied = queue.tidy();
+            let progress = upkept.maintain(effort)?;
+            telemetry::add("onceledger_swept_total", progress.swept);
+            tidied.map(|()| {
+                if counts.is_empty() { progress.rest } else { progress.rest.min(SAVE_TALLIES) }
+            })
+        };
+        let janitor = Janitor::start("onceledger-janitor", alarm, reporter.clone(), chore)?;
+        let served = committer.clone();
+        let helper = thread::Builder::new()
+            .name("onceledger-commit".into())
+            .spawn(move || served.serve())?;
+        Ok(Self {
+            owner: store.owner(),
+            store,
+            tallies,
+            signals: Signals::default(),
+            holds: Holds::default(),
+            reporter,
+            committer,
+            threads: Some((janitor, helper)),
+            busy_timeout,
+            serial: AtomicU64::new(1),
+            pid: std::process::id(),
+        })
+    }
+
+    pub(crate) fn ticket(&self) -> Ticket {
+        Ticket { owner: self.owner, serial: self.serial.fetch_add(1, Ordering::Relaxed) }
+    }
+
+    /// A forked child shares its parent's locks, and has none of its threads.
+    pub(crate) fn check_process(&self) -> Result<()> {
+        if std::process::id() == self.pid { Ok(()) } else { Err(Error::Forked) }
+    }
+
+    /// Submits the operations as one group, at once, and gives their answers in order. If the
+    /// future is dropped, whatever they acquired is given back, and the rest still takes effect.
+    pub(crate) fn ask(&self, mode: Mode, ops: Vec<Op>) -> impl Future<Output = Vec<Heard>> + '_ {
+        let submitted = self.submit(mode, ops);
+        self.hear(mode, submitted)
+    }
+
+    /// The first half of [`ask`](Self::ask), for a future that must own its ledger.
+    pub(crate) fn submit(&self, mode: Mode, ops: Vec<Op>) -> Submitted {
+        if let Err(error) = self.check_process() {
+            return Submitted(Err(ops.into_iter().map(|op| (op, Err(error.clone()))).collect()));
+        }
+        Submitted(Ok(self.committer.submit(ops, mode == Mode::Blocking)))
+    }
+
+    pub(crate) async fn hear(&self, mode: Mode, submitted: Submitted) -> Vec<Heard> {
+        let mut reply = match submitted.0 {
+            Ok(reply) => reply,
+            Err(refused) => return refused,
+        };
+        let mut heard = (&mut reply).await;
+        let mut since = None;
+        while heard.iter().any(is_deferred) {
+            let timed_out = since.get_or_insert_with(Instant::now).elapsed() >= self.busy_timeout;
+            let deferred: Vec<_> = heard.iter_mut().filter(|heard| is_deferred(heard)).collect();
+            if timed_out {
+                deferred.into_iter().for_each(|(_, answer)| *answer = Err(Error::Busy));
+                break;
+            }
+            mode.sleep(Duration::from_millis(1)).await;
+            let ops = deferred.iter().map(|(op, _)| op.clone()).collect();
+            let mut again = self.committer.submit(ops, mode == Mode::Blocking);
+            deferred.into_iter().zip((&mut again).await).for_each(|(old, new)| *old = new);
+            again.accept();
+        }
+        reply.accept();
+        self.signals
+            .announce(heard.iter().filter(|(_, answer)| is_change(answer)).map(|(op, _)| &op.name));
+        heard
+    }
+
+    pub(crate) async fn ask_one(&self, mode: Mode, op: Op) -> Heard {
+        let mut heard = self.ask(mode, vec![op]).await;
+        heard.swap_remove(0)
+    }
+
+    /// Answers from a settled record if it can, and asks otherwise.
+    pub(crate) async fn peek_or_ask(&self, mode: Mode, op: Op) -> Heard {
+        match self.peek(mode, &op) {
+            Some(answer) => (op, Ok(answer)),
+            None => self.ask_one(mode, op).await,
+        }
+    }
+
+    pub(crate) fn peek(&self, mode: Mode, op: &Op) -> Option<Answer> {
+        self.store.peek(op, mode == Mode::Blocking)
+    }
+
+    /// Ends a hold whose holder is gone. In blocking mode, every handle can see that on return.
+    pub(crate) fn let_go(&self, mode: Mode, op: Op) {
+        if self.check_process().is_ok() {
+            let name = op.name.clone();
+            self.committer.let_go(vec![op], mode == Mode::Blocking);
+            self.signals.announce(std::iter::once(&name));
+        }
+    }
+
+    /// Returns once all that was submitted before is applied, with the tallies so far.
+    pub(crate) async fn barrier(&self, mode: Mode) {
+        self.committer.add_tallies(self.tallies.drain());
+        self.ask(mode, Vec::new()).await;
+    }
+
+    pub(crate) fn start_draining(&self) {
+        self.committer.start_draining();
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.committer.is_draining()
+    }
+}
+
+pub(crate) struct Submitted(Result<commit::Reply, Vec<Heard>>);
+
+fn is_deferred((_, answer): &Heard) -> bool {
+    matches!(answer, Ok(Answer::Later))
+}
+
+/// Whether a waiter for the key, or for its queue, could now get further.
+fn is_change(answer: &Result<Answer>) -> bool {
+    matches!(answer, Ok(Answer::Done | Answer::ResultDropped))
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        let Some((janitor, helper)) = self.threads.take() else {
+            return;
+        };
+        if self.check_process().is_err() {
+            // Closing the files here would give up the parent's locks.
+            std::mem::forget((janitor, helper, self.store.clone()));
+            return;
+        }
+        drop(janitor);
+        self.committer.close();
+        // A task that the helper woke can take the last handle with it.
+        if helper.thread().id() != thread::current().id() {
+            let _ = helper.join();
+        }
+        self.committer.add_tallies(self.tallies.drain());
+        if let Err(error) = self.committer.tidy().and(self.store.close()) {
+            report(self.reporter.as_ref(), &error);
+        }
+    }
+}

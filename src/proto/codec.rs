@@ -1,0 +1,137 @@
+//! Records as bytes, and the only calls into bincode.
+
+use bincode::config::{self, Config};
+use bincode::enc::write::Writer;
+use bincode::error::EncodeError;
+use bincode::{BorrowDecode, Encode};
+
+use super::name::NameRef;
+use super::payload::Fingerprint;
+use super::record::Record;
+
+const REQUEST: u8 = 1;
+const STEP: u8 = 2;
+const HISTORY: u8 = 3;
+
+/// Bytes that are not what they should be.
+#[derive(Debug)]
+pub(crate) struct Malformed;
+
+fn config() -> impl Config {
+    config::standard().with_limit::<{ 1 << 30 }>()
+}
+
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl Writer for Append<'_> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+pub(crate) fn encode(value: impl Encode, out: &mut Vec<u8>) {
+    // Only the writer could fail, and this one cannot.
+    let _ = bincode::encode_into_writer(value, Append(out), config());
+}
+
+/// Decodes a value off the front of `bytes`.
+pub(crate) fn decode_prefix<'a, T: BorrowDecode<'a, ()>>(
+    bytes: &mut &'a [u8],
+) -> Result<T, Malformed> {
+    let (value, used) =
+        bincode::borrow_decode_from_slice(bytes, config()).map_err(|_| Malformed)?;
+    *bytes = &bytes[used..];
+    Ok(value)
+}
+
+pub(crate) fn decode<'a, T: BorrowDecode<'a, ()>>(mut bytes: &'a [u8]) -> Result<T, Malformed> {
+    let value = decode_prefix(&mut bytes)?;
+    bytes.is_empty().then_some(value).ok_or(Malformed)
+}
+
+#[expect(clippy::cast_possible_truncation, reason = "payloads are limited to 256 MiB")]
+fn extension(tag: u8, out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
+    out.extend_from_slice(&[tag, 0, 0, 0, 0]);
+    let start = out.len();
+    fill(out);
+    let len = (out.len() - start) as u32;
+    out[start - 4..start].copy_from_slice(&len.to_le_bytes());
+}
+
+impl<'a> Record<'a> {
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.name.as_bytes());
+        out.push(self.fingerprint.version);
+        out.extend_from_slice(&self.fingerprint.digest);
+        let age = self.since.wrapping_sub(self.created);
+        let times = (self.created, age, self.retention);
+        encode((&self.phase, self.attempt, self.token, times, self.queued), out);
+
+        if let Some(request) = self.request {
+            extension(REQUEST, out, |out| encode(request, out));
+        }
+        for step in &self.steps {
+            extension(STEP, out, |out| encode(step, out));
+        }
+        extension(HISTORY, out, |out| {
+            for transition in &self.history {
+                encode(transition, out);
+            }
+        });
+        for &(tag, bytes) in &self.unknown {
+            extension(tag, out, |out| out.extend_from_slice(bytes));
+        }
+    }
+
+    pub(crate) fn decode(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let (mut record, mut rest) = Self::decode_fixed(bytes)?;
+        while !rest.is_empty() {
+            let (&[tag, len @ ..], tail) = rest.split_first_chunk::<5>().ok_or(Malformed)?;
+            let mut body;
+            (body, rest) =
+                tail.split_at_checked(u32::from_le_bytes(len) as usize).ok_or(Malformed)?;
+            match tag {
+                REQUEST => record.request = Some(decode(body)?),
+                STEP => record.steps.push(decode(body)?),
+                HISTORY => {
+                    while !body.is_empty() {
+                        record.history.push(decode_prefix(&mut body)?);
+                    }
+                }
+                _ => record.unknown.push((tag, body)),
+            }
+        }
+        Ok(record)
+    }
+
+    /// The record without its extensions: enough to file or replay it, but not to rewrite it.
+    pub(crate) fn decode_brief(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        Ok(Self::decode_fixed(bytes)?.0)
+    }
+
+    fn decode_fixed(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), Malformed> {
+        let (name, rest) = NameRef::split(bytes).ok_or(Malformed)?;
+        let (&[version, digest @ ..], mut rest) =
+            rest.split_first_chunk::<33>().ok_or(Malformed)?;
+        let (phase, attempt, token, times, queued) = decode_prefix(&mut rest)?;
+        let (created, age, retention): (u64, u64, u64) = times;
+        let record = Self {
+            name,
+            fingerprint: Fingerprint { version, digest },
+            phase,
+            attempt,
+            token,
+            created,
+            since: created.wrapping_add(age),
+            retention,
+            queued,
+            request: None,
+            steps: Vec::new(),
+            history: Vec::new(),
+            unknown: Vec::new(),
+        };
+        Ok((record, rest))
+    }
+}

@@ -1,0 +1,190 @@
+//! Operations by a holder: the attempt that ran the work, or the examiner of its doubt.
+
+use super::{Decision, Growth, Turn};
+use crate::error::Error;
+use crate::proto::history::Reason;
+use crate::proto::op::{Action, Answer, Verdict};
+use crate::proto::payload::{Blob, Payload};
+use crate::proto::record::{Before, Doubt, MAX_STEPS, Phase, Record, Run, Step};
+use crate::proto::time::Millis;
+use crate::proto::view::Cause;
+
+impl<'a> Turn<'a, '_> {
+    pub(super) fn under_hold(&self, record: Record<'a>) -> Decision<'a> {
+        let ticket = self.op.ticket;
+        match record.run() {
+            Some(run) if run.ticket == ticket => self.by_runner(record, run),
+            _ if record.hold().is_some_and(|hold| hold.ticket == ticket) => {
+                self.by_examiner(record)
+            }
+            _ => self.without_hold(),
+        }
+    }
+
+    pub(super) fn without_hold(&self) -> Decision<'a> {
+        match self.op.action {
+            Action::Settle(..)
+            | Action::Release
+            | Action::Renew(_)
+            | Action::Step { .. }
+            | Action::Retry
+            | Action::DidNotHappen => Decision::fail(Error::Superseded),
+            _ => Decision::reply(Answer::Nothing),
+        }
+    }
+
+    fn by_runner(&self, mut record: Record<'a>, run: Run) -> Decision<'a> {
+        match &self.op.action {
+            Action::Settle(verdict, result) => {
+                self.settle(record, *verdict, result, Reason::Settled)
+            }
+            Action::Release => self.release(record, run.before),
+            Action::Cancel => self.cancel(record, run.before),
+            Action::Step { name, result, limit } => self.step(record, name, result, *limit),
+            Action::Renew(span) => self.renew(record, run, *span),
+            Action::Abandon(cause) => {
+                // An examiner who came while the work was still running keeps the doubt.
+                let examiner = match record.phase {
+                    Phase::InDoubt { examiner, .. } => examiner,
+                    _ => None,
+                };
+                let phase = Phase::InDoubt { doubt: self.doubt(*cause), run: None, examiner };
+                self.enter(&mut record, phase, Reason::Doubted(*cause));
+                Decision::put(record, Answer::Done)
+            }
+            _ => self.without_hold(),
+        }
+    }
+
+    fn by_examiner(&self, mut record: Record<'a>) -> Decision<'a> {
+        let Phase::InDoubt { examiner, .. } = &mut record.phase else {
+            return self.without_hold();
+        };
+        match &self.op.action {
+            Action::Settle(verdict, result) => {
+                self.settle(record, *verdict, result, Reason::Resolved)
+            }
+            Action::DidNotHappen => self.rest(record, self.facts.now, Reason::DidNotHappen),
+            Action::Step { name, result, limit } => self.step(record, name, result, *limit),
+            Action::Retry if self.facts.room => self.start(record),
+            Action::Retry => Decision::fail(Error::Full),
+            Action::Renew(span) => {
+                if let Some(hold) = examiner {
+                    hold.deadline = self.after(*span);
+                }
+                Decision::put(record, Answer::Done)
+            }
+            _ => {
+                *examiner = None;
+                Decision::put(record, Answer::Done)
+            }
+        }
+    }
+
+    fn settle(
+        &self,
+        mut record: Record<'a>,
+        verdict: Verdict,
+        result: &'a Payload,
+        reason: Reason,
+    ) -> Decision<'a> {
+        let (result, answer) = if self.facts.room || result.bytes.is_empty() {
+            (result.view(), Answer::Done)
+        } else {
+            (Blob::UNAVAILABLE, Answer::ResultDropped)
+        };
+        let phase = match verdict {
+            Verdict::Completed => Phase::Completed(result),
+            Verdict::Refused => Phase::Refused(result),
+        };
+        record.request = None;
+        record.steps = Vec::new();
+        self.enter(&mut record, phase, reason);
+        Decision::put(record, answer).adding(Growth::Result)
+    }
+
+    fn release(&self, mut record: Record<'a>, before: Before) -> Decision<'a> {
+        let policy = &self.op.policy;
+        let due = self.after(policy.delay_after(record.attempt));
+        let (doubt, since, reason) = match before {
+            Before::InDoubt { doubt, since, .. } => {
+                (Doubt { due, ..doubt }, since, Reason::Released)
+            }
+            Before::Idle { .. } if record.queued && record.attempt >= policy.delivery_cap => {
+                let cause = Cause::OutOfAttempts;
+                (self.doubt(cause), self.facts.now, Reason::Doubted(cause))
+            }
+            Before::Idle { .. } => return self.rest(record, due, Reason::Released),
+        };
+        let phase = Phase::InDoubt { doubt, run: None, examiner: None };
+        self.enter(&mut record, phase, reason);
+        record.since = since;
+        Decision::put(record, Answer::Done)
+    }
+
+    /// Undoes a grant that no caller received.
+    fn cancel(&self, mut record: Record<'a>, before: Before) -> Decision<'a> {
+        record.attempt = record.attempt.saturating_sub(1);
+        match before {
+            Before::Idle { due } => self.rest(record, due, Reason::Cancelled),
+            Before::InDoubt { doubt, since, token, runner } => {
+                // What the earlier attempt had found is lost, so its release leaves the doubt.
+                let before = Before::InDoubt { doubt, since, token, runner: None };
+                let run = runner.map(|ticket| Run { ticket, before });
+                let phase = Phase::InDoubt { doubt, run, examiner: None };
+                self.enter(&mut record, phase, Reason::Cancelled);
+                (record.since, record.token) = (since, token);
+                Decision::put(record, Answer::Done)
+            }
+        }
+    }
+
+    /// Frees the key, but loses neither a queued item nor a step that is done.
+    fn rest(&self, mut record: Record<'a>, due: Millis, reason: Reason) -> Decision<'a> {
+        let phase = match record.queued {
+            true => Phase::Accepted { due },
+            false if record.steps.is_empty() => return Decision::delete(),
+            false => Phase::Paused,
+        };
+        self.enter(&mut record, phase, reason);
+        Decision::put(record, Answer::Done)
+    }
+
+    fn renew(&self, mut record: Record<'a>, run: Run, span: Millis) -> Decision<'a> {
+        let deadline = self.after(span);
+        let phase = Phase::Running { run, deadline };
+        if matches!(record.phase, Phase::Running { .. }) {
+            record.phase = phase;
+        } else {
+            self.enter(&mut record, phase, Reason::Renewed);
+        }
+        Decision::put(record, Answer::Done)
+    }
+
+    fn step(
+        &self,
+        mut record: Record<'a>,
+        name: &'a str,
+        result: &'a Payload,
+        limit: usize,
+    ) -> Decision<'a> {
+        if !self.facts.room {
+            return Decision::fail(Error::Full);
+        }
+        record.steps.retain(|step| step.name != name);
+        let result = result.view();
+        record.steps.push(Step { name, result });
+        let bytes = record.steps.iter().map(|step| step.result.bytes.len()).sum();
+        let checked = Error::check_size("sum of recovery points in bytes", bytes, limit)
+            .and(Error::check_size("number of recovery points", record.steps.len(), MAX_STEPS));
+        match checked {
+            Ok(()) => Decision::put(record, Answer::Done).adding(Growth::Result),
+            Err(error) => Decision::fail(error),
+        }
+    }
+
+    fn doubt(&self, cause: Cause) -> Doubt {
+        let noticed = self.facts.now;
+        Doubt { cause, noticed, due: 0 }
+    }
+}

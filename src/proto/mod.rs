@@ -1,0 +1,26 @@
+//! Records, operations and the state machine. Nothing here does I/O, reads a clock or takes a lock.
+
+mod codec;
+mod history;
+mod machine;
+mod name;
+mod op;
+mod payload;
+mod policy;
+mod queue;
+mod record;
+mod time;
+mod view;
+
+pub(crate) use codec::{Malformed, decode, decode_prefix, encode};
+pub use history::{Event, Reason};
+pub(crate) use machine::{Decision, Facts, Gate, Growth, Write, decide, distrust, observe};
+pub(crate) use name::{Name, NameRef, ScopePath};
+pub(crate) use op::{Action, Answer, Grant, Op, Verdict};
+pub(crate) use payload::Codec;
+pub use payload::{Fingerprint, Payload};
+pub(crate) use policy::Policy;
+pub(crate) use queue::{Lane, Selection};
+pub(crate) use record::{MAX_STEPS, Record, Ticket};
+pub(crate) use time::{Anchor, Millis, NEVER, Reading, millis, millis_since_epoch, system_time};
+pub use view::{Cause, Entry, State, Status, Stored};

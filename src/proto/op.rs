@@ -1,0 +1,132 @@
+//! What callers ask of the state machine, and what it answers.
+
+use std::sync::Arc;
+
+use super::name::Name;
+use super::payload::{Fingerprint, Payload};
+use super::policy::Policy;
+use super::record::Ticket;
+use super::time::Millis;
+use super::view::{Cause, Entry, Status, Stored};
+
+#[derive(Clone)]
+pub(crate) struct Op {
+    /// With an empty key, the operation is on the scope's queue: see [`Op::selection`].
+    pub name: Name,
+    /// The hold that the operation creates or acts under.
+    pub ticket: Ticket,
+    pub action: Action,
+    pub policy: Arc<Policy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Completed,
+    Refused,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Get,
+    Expire,
+    Accept(Fingerprint, Option<Payload>),
+
+    // These create a hold.
+    Claim(Fingerprint, Option<Payload>),
+    Take {
+        limit: usize,
+    },
+    Examine,
+
+    // These need one.
+    Settle(Verdict, Payload),
+    Release,
+    Renew(Millis),
+    /// Saves a recovery point, unless that takes all of them past `limit` bytes.
+    Step {
+        name: String,
+        result: Payload,
+        limit: usize,
+    },
+    Retry,
+    DidNotHappen,
+
+    // These end a hold if it exists, and do nothing otherwise.
+    Abandon(Cause),
+    Cancel,
+}
+
+impl Op {
+    /// What to apply if nobody will hear this operation's answer, so that no hold is left
+    /// without a holder. It is harmless whether or not the operation took effect.
+    pub(crate) fn cleanup(&self) -> Option<Self> {
+        let action = match self.action {
+            Action::Claim(..) | Action::Take { .. } | Action::Examine | Action::Retry => {
+                Action::Cancel
+            }
+            Action::Settle(..) | Action::Release | Action::DidNotHappen => {
+                Action::Abandon(Cause::NotRecorded)
+            }
+            Action::Abandon(_) | Action::Cancel => self.action.clone(),
+            Action::Get
+            | Action::Expire
+            | Action::Accept(..)
+            | Action::Renew(_)
+            | Action::Step { .. } => {
+                return None;
+            }
+        };
+        Some(Self {
+            name: self.name.clone(),
+            ticket: self.ticket,
+            action,
+            policy: self.policy.clone(),
+        })
+    }
+
+    /// Whether the caller holds nothing unless this operation takes effect.
+    pub(crate) fn begins_hold(&self) -> bool {
+        matches!(self.action, Action::Claim(..) | Action::Take { .. } | Action::Examine)
+    }
+
+    /// Whether the caller expects to hold the key afterwards.
+    pub(crate) fn acquires(&self) -> bool {
+        self.begins_hold() || matches!(self.action, Action::Retry)
+    }
+}
+
+/// What a new holder learns of its key.
+#[derive(Debug)]
+pub(crate) struct Grant {
+    pub attempt: u32,
+    pub token: u64,
+    pub request: Option<Payload>,
+    pub steps: Vec<(String, Payload)>,
+}
+
+/// A doubt that the caller now holds.
+#[derive(Debug)]
+pub(crate) struct Examination {
+    pub grant: Grant,
+    pub status: Status,
+    /// How long the work has been known not to be running.
+    pub quiet_for: Millis,
+}
+
+pub(crate) enum Answer {
+    Done,
+    /// There was nothing to expire, examine or take.
+    Nothing,
+    /// The store is behind on its flushes. Nothing changed; ask again shortly.
+    Later,
+    Granted(Grant),
+    Taken(Vec<(Name, Grant)>),
+    InDoubt(Box<Examination>),
+    Settled(Verdict, Stored),
+    /// Settled, but there was no room for the result.
+    ResultDropped,
+    /// To a claim, in progress; to `accept`, a duplicate.
+    Known(Box<Status>),
+    Mismatch(Box<Status>),
+    Found(Box<Entry>),
+}

@@ -1,0 +1,65 @@
+//! How a store finds the keys that an operation on a scope's queue applies to.
+
+use bincode::{Decode, Encode};
+
+use super::op::{Action, Op};
+use super::record::{Phase, Record, Ticket};
+use super::time::Millis;
+use super::view::Cause;
+
+/// Where a record stands in its scope's queue. Stores index records by it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub(crate) enum Lane {
+    Waiting {
+        due: Millis,
+    },
+    /// Taken, or in doubt. It can be retried at `due`, or as soon as its holder is dead.
+    Started {
+        due: Millis,
+        holder: Option<Ticket>,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Selection {
+    /// Items that are due, oldest first. With `doubts`, started items that can be retried lead.
+    Due {
+        limit: usize,
+        doubts: bool,
+    },
+    HeldBy(Ticket),
+}
+
+impl Op {
+    /// For an operation on a queue, the records to apply it to.
+    pub(crate) fn selection(&self) -> Option<Selection> {
+        match self.action {
+            Action::Take { limit } => {
+                Some(Selection::Due { limit, doubts: self.policy.retry_cap.is_some() })
+            }
+            Action::Cancel if self.name.view().key().is_empty() => {
+                Some(Selection::HeldBy(self.ticket))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Record<'_> {
+    pub(crate) fn lane(&self) -> Option<Lane> {
+        if !self.queued {
+            return None;
+        }
+        match (self.phase, self.hold()) {
+            (Phase::Accepted { due }, _) => Some(Lane::Waiting { due }),
+            (Phase::InDoubt { doubt, .. }, _) if doubt.cause == Cause::OutOfAttempts => None,
+            (_, Some(hold)) => {
+                Some(Lane::Started { due: hold.deadline, holder: Some(hold.ticket) })
+            }
+            (Phase::InDoubt { doubt, .. }, None) => {
+                Some(Lane::Started { due: doubt.due, holder: None })
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! All that is stored about one key. A record borrows from its stored bytes and its operation.
+//!
+//! bincode is positional: the order of fields and variants here is the file format.
+
+use bincode::{BorrowDecode, Decode, Encode};
+
+use super::history::Transition;
+use super::name::NameRef;
+use super::payload::{Blob, Fingerprint};
+use super::time::{Millis, NEVER};
+use super::view::{Cause, State};
+
+/// Names one hold on a key. The caller picks it, so it can undo a claim whose answer it never saw.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct Ticket {
+    /// The handle whose life the hold shares.
+    pub owner: u64,
+    pub serial: u64,
+}
+
+#[derive(Clone, Copy, Encode, Decode)]
+pub(crate) struct Hold {
+    pub ticket: Ticket,
+    pub deadline: Millis,
+}
+
+/// The latest attempt, for as long as it may still report its outcome.
+#[derive(Clone, Copy, Encode, Decode)]
+pub(crate) struct Run {
+    pub ticket: Ticket,
+    pub before: Before,
+}
+
+/// What an attempt found, so that releasing or cancelling it can put that back.
+#[derive(Clone, Copy, Encode, Decode)]
+pub(crate) enum Before {
+    /// Absent, accepted or paused; the rest of the record tells which.
+    Idle {
+        due: Millis,
+    },
+    InDoubt {
+        doubt: Doubt,
+        since: Millis,
+        token: u64,
+        runner: Option<Ticket>,
+    },
+}
+
+#[derive(Clone, Copy, Encode, Decode)]
+pub(crate) struct Doubt {
+    pub cause: Cause,
+    /// When the work was last known, or presumed, to be running.
+    pub noticed: Millis,
+    /// When a queue may hand the item out again.
+    pub due: Millis,
+}
+
+#[derive(Clone, Copy, Encode, BorrowDecode)]
+pub(crate) enum Phase<'a> {
+    Accepted {
+        due: Millis,
+    },
+    Running {
+        run: Run,
+        deadline: Millis,
+    },
+    Completed(Blob<'a>),
+    Refused(Blob<'a>),
+    InDoubt {
+        doubt: Doubt,
+        run: Option<Run>,
+        /// The one caller who is looking into it.
+        examiner: Option<Hold>,
+    },
+    Paused,
+}
+
+pub(crate) const MAX_STEPS: usize = 256;
+
+/// A recovery point.
+#[derive(Clone, Copy, Encode, BorrowDecode)]
+pub(crate) struct Step<'a> {
+    pub name: &'a str,
+    pub result: Blob<'a>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Record<'a> {
+    pub name: NameRef<'a>,
+    pub fingerprint: Fingerprint,
+    pub phase: Phase<'a>,
+    pub attempt: u32,
+    pub token: u64,
+    pub created: Millis,
+    /// When the present state began.
+    pub since: Millis,
+    pub retention: Millis,
+    /// Whether the key came through `accept`, and so returns to the queue when released.
+    pub queued: bool,
+    pub request: Option<Blob<'a>>,
+    pub steps: Vec<Step<'a>>,
+    pub history: Vec<Transition<'a>>,
+    /// Extensions that a later release wrote.
+    pub unknown: Vec<(u8, &'a [u8])>,
+}
+
+impl Record<'_> {
+    pub(crate) fn state(&self) -> State {
+        match self.phase {
+            Phase::Accepted { .. } => State::Accepted,
+            Phase::Running { .. } => State::InProgress,
+            Phase::Completed(_) => State::Completed,
+            Phase::Refused(_) => State::Refused,
+            Phase::InDoubt { .. } => State::InDoubt,
+            Phase::Paused => State::Paused,
+        }
+    }
+
+    pub(crate) fn is_settled(&self) -> bool {
+        self.state().is_settled()
+    }
+
+    pub(crate) fn expires(&self) -> Millis {
+        if self.is_settled() { self.since.saturating_add(self.retention) } else { NEVER }
+    }
+
+    /// The hold whose owner's life bears on the next decision.
+    pub(crate) fn hold(&self) -> Option<Hold> {
+        match self.phase {
+            Phase::Running { run, deadline } => Some(Hold { ticket: run.ticket, deadline }),
+            Phase::InDoubt { examiner, .. } => examiner,
+            _ => None,
+        }
+    }
+
+    pub(crate) fn run(&self) -> Option<Run> {
+        match self.phase {
+            Phase::Running { run, .. } => Some(run),
+            Phase::InDoubt { run, .. } => run,
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Ledger time: milliseconds that start from the wall clock and then count elapsed time.
+
+use std::time::{Duration, SystemTime};
+
+use bincode::{Decode, Encode};
+
+pub(crate) type Millis = u64;
+
+/// A time that never comes, or a span that never ends. Sums saturate to it.
+pub(crate) const NEVER: Millis = Millis::MAX;
+
+/// Rounds up, so that no span is shortened.
+pub(crate) fn millis(span: Duration) -> Millis {
+    span.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(NEVER)
+}
+
+pub(crate) fn millis_since_epoch(time: SystemTime) -> Millis {
+    let span = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    span.as_millis().try_into().unwrap_or(NEVER)
+}
+
+/// Clamps to the start of the year 9999, which every platform and calendar library can hold.
+pub(crate) fn system_time(time: Millis) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(time.min(253_370_764_800_000))
+}
+
+/// One look at the machine's clocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct Reading {
+    pub boot_id: u64,
+    /// Time since boot, sleep included.
+    pub uptime: Millis,
+    pub wall: Millis,
+}
+
+/// A reading and the ledger time that it stood for. All processes count from the latest one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct Anchor {
+    pub reading: Reading,
+    pub now: Millis,
+}
+
+impl Anchor {
+    /// The anchor as of a later reading. From the default anchor, that is the wall clock.
+    pub(crate) fn at(self, reading: Reading) -> Self {
+        let elapsed = if reading.boot_id == self.reading.boot_id {
+            reading.uptime.saturating_sub(self.reading.uptime)
+        } else {
+            // The wall clock may have been off in either direction before the reboot, so take
+            // the estimate that lets less time pass.
+            reading.wall.saturating_sub(self.reading.wall.max(self.now))
+        };
+        Self { reading, now: self.now.saturating_add(elapsed).min(NEVER - 1) }
+    }
+}

@@ -1,0 +1,241 @@
+//! Owned, read-only views of a record, as users see them.
+
+use std::fmt;
+use std::ops::Deref;
+use std::time::{Duration, SystemTime};
+
+use bincode::{Decode, Encode};
+
+use super::history::Event;
+use super::name::Name;
+use super::payload::{Fingerprint, Payload};
+use super::record::{Phase, Record};
+use super::time::{Millis, NEVER, system_time};
+
+/// The state of a key that is not absent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Encode, Decode)]
+pub enum State {
+    /// Recorded by [`accept`](crate::Scope::accept), and waiting to be taken.
+    Accepted,
+    /// A live attempt holds it.
+    InProgress,
+    /// The work is done.
+    Completed,
+    /// The work met a final no.
+    Refused,
+    /// Nobody knows whether the work happened.
+    InDoubt,
+    /// Released after saving a [recovery point](crate::Ctx::step). The next claim resumes it.
+    Paused,
+}
+
+impl State {
+    /// Whether the outcome is final. Only settled keys expire.
+    pub fn is_settled(self) -> bool {
+        matches!(self, Self::Completed | Self::Refused)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Accepted => "accepted",
+            Self::InProgress => "in progress",
+            Self::Completed => "completed",
+            Self::Refused => "refused",
+            Self::InDoubt => "in doubt",
+            Self::Paused => "paused",
+        })
+    }
+}
+
+/// Why a key is in doubt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The holder's process died, or lost touch with the store.
+    HolderDied,
+    /// The holder panicked.
+    Panicked,
+    /// The holder dropped its attempt without settling it.
+    Dropped,
+    /// The holder passed its deadline, and may still be working.
+    DeadlinePassed,
+    /// The holder said that it did not know the outcome.
+    OutcomeUnknown,
+    /// The holder's report could not be saved.
+    NotRecorded,
+    /// The key has used up its attempts, and waits for a person or a hook.
+    OutOfAttempts,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::HolderDied => "the holder died",
+            Self::Panicked => "the holder panicked",
+            Self::Dropped => "the attempt was dropped",
+            Self::DeadlinePassed => "the deadline passed",
+            Self::OutcomeUnknown => "the outcome is unknown",
+            Self::NotRecorded => "the outcome could not be saved",
+            Self::OutOfAttempts => "out of attempts",
+        })
+    }
+}
+
+/// Where a key stands, without its contents. Times are ledger time: the wall clock, less any
+/// steps that it has taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// Its state.
+    pub state: State,
+    /// Why it is in doubt, if it is.
+    pub cause: Option<Cause>,
+    /// The fingerprint that it was first claimed with.
+    pub fingerprint: Fingerprint,
+    /// The number of its latest attempt, from 1; 0 before the first.
+    pub attempt: u32,
+    /// That attempt's fencing token.
+    pub token: u64,
+    /// When it was first claimed or accepted.
+    pub created_at: SystemTime,
+    /// When its state began. For a holder that died, when its attempt began.
+    pub since: SystemTime,
+    /// How long ago `since` was, when this was read.
+    pub age: Duration,
+    /// When its holder's deadline passes, if it has one.
+    pub deadline: Option<SystemTime>,
+    /// When it becomes absent; `None` if it is unsettled or kept forever.
+    pub expires_at: Option<SystemTime>,
+}
+
+/// The outcome that a settled key replays. Dereferences to its [`Payload`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stored {
+    pub(crate) payload: Payload,
+    pub(crate) settled: Millis,
+    pub(crate) attempt: u32,
+}
+
+impl Stored {
+    /// When the key was settled.
+    pub fn settled_at(&self) -> SystemTime {
+        system_time(self.settled)
+    }
+
+    /// The number of the key's last attempt.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// Takes the payload.
+    pub fn into_payload(self) -> Payload {
+        self.payload
+    }
+}
+
+impl Deref for Stored {
+    type Target = Payload;
+
+    fn deref(&self) -> &Payload {
+        &self.payload
+    }
+}
+
+/// A read-only view of all that is stored about a key. Dereferences to its [`Status`].
+#[derive(Clone)]
+pub struct Entry {
+    pub(crate) name: Name,
+    status: Status,
+    result: Option<Payload>,
+    request: Option<Payload>,
+    steps: Vec<(String, Payload)>,
+    history: Vec<Event>,
+}
+
+impl Entry {
+    /// The key.
+    pub fn key(&self) -> &[u8] {
+        self.name.view().key()
+    }
+
+    /// The scopes that hold it, outermost first.
+    pub fn scope(&self) -> Vec<String> {
+        self.name.view().path()
+    }
+
+    /// The result of a completed key, or the reason of a refused one.
+    pub fn result(&self) -> Option<&Payload> {
+        self.result.as_ref()
+    }
+
+    /// The stored request. Settling discards it.
+    pub fn request(&self) -> Option<&Payload> {
+        self.request.as_ref()
+    }
+
+    /// The recovery points, by name, oldest first. Settling discards them.
+    pub fn steps(&self) -> &[(String, Payload)] {
+        &self.steps
+    }
+
+    /// Its changes, oldest first.
+    pub fn history(&self) -> &[Event] {
+        &self.history
+    }
+}
+
+impl Deref for Entry {
+    type Target = Status;
+
+    fn deref(&self) -> &Status {
+        &self.status
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry").field("status", &self.status).finish_non_exhaustive()
+    }
+}
+
+impl Record<'_> {
+    pub(crate) fn status(&self, now: Millis) -> Status {
+        let finite = |time| (time != NEVER).then(|| system_time(time));
+        Status {
+            state: self.state(),
+            cause: match self.phase {
+                Phase::InDoubt { doubt, .. } => Some(doubt.cause),
+                _ => None,
+            },
+            fingerprint: self.fingerprint,
+            attempt: self.attempt,
+            token: self.token,
+            created_at: system_time(self.created),
+            since: system_time(self.since),
+            age: Duration::from_millis(now.saturating_sub(self.since)),
+            deadline: self.hold().and_then(|hold| finite(hold.deadline)),
+            expires_at: finite(self.expires()),
+        }
+    }
+
+    pub(crate) fn entry(&self, now: Millis) -> Entry {
+        Entry {
+            name: self.name.to_owned(),
+            status: self.status(now),
+            result: match self.phase {
+                Phase::Completed(blob) | Phase::Refused(blob) => Some(blob.to_owned()),
+                _ => None,
+            },
+            request: self.request.map(super::payload::Blob::to_owned),
+            steps: self.owned_steps(),
+            history: self.events(),
+        }
+    }
+
+    pub(super) fn owned_steps(&self) -> Vec<(String, Payload)> {
+        let steps = self.steps.iter();
+        steps.map(|step| (step.name.to_owned(), step.result.to_owned())).collect()
+    }
+}

@@ -1,0 +1,170 @@
+//! The boundary with redb: bounded lock waits going in, contained panics and errors coming out.
+
+use std::ops::{Bound, Deref, DerefMut};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{fmt, io};
+
+use redb::{BackendError, StorageBackend};
+
+use super::FILE;
+use crate::disk::{File, Patience, Sharing};
+use crate::error::{Error, Result};
+
+/// Whether a redb handle has met an error, after which it must be opened again.
+#[derive(Clone, Default)]
+pub(super) struct Health(Arc<AtomicBool>);
+
+impl Health {
+    pub(super) fn has_failed(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    fn fail(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+pub(super) fn contain<T>(health: &Health, call: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| {
+        health.fail();
+        Err(Error::damaged(FILE, "redb cannot read one of its pages"))
+    })
+}
+
+/// A redb value whose `Drop` may panic.
+pub(super) struct Contained<T>(Option<T>);
+
+impl<T> Contained<T> {
+    pub(super) fn new(value: T) -> Self {
+        Self(Some(value))
+    }
+}
+
+impl<T> Deref for Contained<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().unwrap_or_else(|| unreachable!("only `drop` takes the value"))
+    }
+}
+
+impl<T> DerefMut for Contained<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().unwrap_or_else(|| unreachable!("only `drop` takes the value"))
+    }
+}
+
+impl<T> Drop for Contained<T> {
+    fn drop(&mut self) {
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(self.0.take())));
+    }
+}
+
+fn translate(error: redb::Error) -> Error {
+    use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
+    match error {
+        redb::Error::Io(error)
+            if !matches!(error.kind(), InvalidData | InvalidInput | UnexpectedEof) =>
+        {
+            error.into()
+        }
+        redb::Error::DatabaseAlreadyOpen
+        | redb::Error::WouldBlock
+        | redb::Error::TransactionInProgress => Error::Busy,
+        redb::Error::PreviousIo
+        | redb::Error::DatabaseClosed
+        | redb::Error::RepairAborted
+        | redb::Error::Unsupported
+        | redb::Error::LockProtocolMismatch => io::Error::other(error.to_string()).into(),
+        other => Error::damaged(FILE, other.to_string()),
+    }
+}
+
+/// redb's errors convert inside this module only, so that redb stays out of the public API.
+pub(super) trait OrLedgerError<T> {
+    fn ours(self) -> Result<T>;
+}
+
+impl<T, E: Into<redb::Error>> OrLedgerError<T> for Result<T, E> {
+    fn ours(self) -> Result<T> {
+        self.map_err(|error| translate(error.into()))
+    }
+}
+
+pub(super) struct Backend {
+    file: Box<dyn File>,
+    timeout: Duration,
+    health: Health,
+}
+
+type Io<T = ()> = Result<T, BackendError>;
+
+impl Backend {
+    pub(super) fn new(file: Box<dyn File>, timeout: Duration) -> (Self, Health) {
+        let health = Health::default();
+        (Self { file, timeout, health: health.clone() }, health)
+    }
+
+    fn watch<T>(&self, result: io::Result<T>) -> Io<T> {
+        Ok(result.inspect_err(|_| self.health.fail())?)
+    }
+}
+
+impl fmt::Debug for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(FILE)
+    }
+}
+
+impl StorageBackend for Backend {
+    fn len(&self) -> Io<u64> {
+        self.watch(self.file.len())
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Io {
+        self.watch(self.file.read(offset, out))
+    }
+
+    fn set_len(&self, len: u64) -> Io {
+        self.watch(self.file.set_len(len))
+    }
+
+    fn sync_data(&self) -> Io {
+        self.watch(self.file.sync())
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Io {
+        self.watch(self.file.write(offset, data))
+    }
+
+    fn close(&self) -> Io {
+        self.watch(self.file.unlock_all())
+    }
+
+    fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io<bool> {
+        self.watch(self.file.try_lock((start, end), Sharing::Exclusive))
+    }
+
+    fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io<bool> {
+        self.watch(self.file.try_lock((start, end), Sharing::Shared))
+    }
+
+    fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io {
+        self.watch(Patience::new(self.timeout).lock(&*self.file, (start, end), Sharing::Exclusive))
+    }
+
+    fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io {
+        self.watch(Patience::new(self.timeout).lock(&*self.file, (start, end), Sharing::Shared))
+    }
+
+    fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io {
+        self.watch(self.file.unlock((start, end)))
+    }
+
+    fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io<bool> {
+        self.watch(self.file.is_locked((start, end)))
+    }
+}

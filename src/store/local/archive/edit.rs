@@ -1,0 +1,90 @@
+//! One write transaction on the archive, with the bookkeeping that every change shares.
+
+use std::sync::Arc;
+
+use redb::{ReadableTable, WriteTransaction};
+
+use super::backend::OrLedgerError;
+use super::catalog::Meta;
+use super::rows::{Rows, Table, TableMut, decoded, encoded};
+use super::snapshot::Snapshot;
+use crate::error::{Error, Result};
+use crate::proto::Record;
+use crate::store::local::identity::Identity;
+use crate::store::local::room::weight;
+use crate::store::{Counters, ScopeCounters};
+
+pub(in crate::store::local) struct Edit<'t> {
+    transaction: &'t WriteTransaction,
+    /// The archive as the transaction found it.
+    pub(super) base: Arc<Snapshot>,
+    pub(super) meta: Meta,
+    pub(super) counters: ScopeCounters,
+    pub(super) identity: Identity,
+    pub(super) rows: Rows,
+}
+
+pub(super) fn write_meta(transaction: &WriteTransaction, rows: Rows, meta: &Meta) -> Result<()> {
+    let mut table = transaction.open_table(Table::Meta.definition()).ours()?;
+    rows.put((Table::Meta, &mut table), 0, encoded(meta)).map(drop)
+}
+
+impl<'t> Edit<'t> {
+    pub(super) fn begin(
+        transaction: &'t WriteTransaction,
+        base: Arc<Snapshot>,
+        identity: Identity,
+    ) -> Result<Self> {
+        let edit = Self {
+            transaction,
+            meta: base.catalog.meta.clone(),
+            counters: ScopeCounters::default(),
+            identity,
+            rows: base.rows,
+            base,
+        };
+        let stored: Meta =
+            edit.rows
+                .get((Table::Meta, &edit.open(Table::Meta)?), 0, |payload| decoded(payload))?;
+        if stored.generation != edit.meta.generation {
+            return Err(Error::Internal("redb's reader and writer see different commits"));
+        }
+        Ok(edit)
+    }
+
+    pub(super) fn open(&self, table: Table) -> Result<TableMut<'t>> {
+        self.transaction.open_table(table.definition()).ours()
+    }
+
+    /// Accounts for a record of `size` bytes that was added.
+    pub(super) fn added(&mut self, record: &Record<'_>, size: usize) {
+        self.meta.weight = self.meta.weight.saturating_add(weight(size));
+        self.counters.add(record.name.top_scope(), Counters::of(record.state(), 1));
+    }
+
+    pub(super) fn removed(&mut self, record: &Record<'_>, size: usize) {
+        self.meta.weight = self.meta.weight.saturating_sub(weight(size));
+        self.counters.add(record.name.top_scope(), Counters::of(record.state(), -1));
+    }
+
+    /// Gives the new generation.
+    pub(super) fn finish(mut self) -> Result<u64> {
+        let mut table = self.open(Table::Counters)?;
+        for (scope, mut counters) in std::mem::take(&mut self.counters.0) {
+            let key = self.identity.hash(&scope);
+            if let Some(row) = table.get(key).ours()? {
+                let (_, stored): (&[u8], _) =
+                    decoded(self.rows.open(Table::Counters, key, row.value())?)?;
+                counters.add(stored);
+            }
+            if counters == Counters::default() {
+                table.remove(key).ours()?;
+            } else {
+                self.rows.put((Table::Counters, &mut table), key, encoded((&*scope, counters)))?;
+            }
+        }
+        self.meta.generation += 1;
+        write_meta(self.transaction, self.rows, &self.meta)?;
+        Ok(self.meta.generation)
+    }
+}

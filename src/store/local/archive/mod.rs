@@ -1,0 +1,192 @@
+//! The archive: flushed records in redb.
+//!
+//! redb verifies nothing that it reads, and may panic on a damaged page. So every row carries a
+//! checksum, every row that must exist is accounted for, and every call is [contained](contain).
+
+mod backend;
+mod catalog;
+mod edit;
+mod flush;
+mod remains;
+mod rows;
+mod snapshot;
+mod sweep;
+mod verify;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use redb::{
+    CompactionError, CompactionMode, ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase,
+    ReadableDatabase,
+};
+
+use self::backend::{Backend, Contained, Health, OrLedgerError, contain};
+pub(super) use self::catalog::{Catalog, Place, class_of};
+pub(super) use self::edit::Edit;
+pub(super) use self::remains::Remains;
+use self::rows::{Rows, Table};
+pub(super) use self::snapshot::Snapshot;
+use super::Config;
+use super::create::open_required;
+use super::identity::Identity;
+use crate::disk::{Disk, Patience};
+use crate::error::{Error, Result};
+
+pub(super) const FILE: &str = "records.redb";
+const WRITER_CACHE: usize = 16 << 20;
+
+struct Handle<D> {
+    database: Contained<D>,
+    health: Health,
+}
+
+/// Reads and writes go through separate handles, since a failed write spoils its handle for reads.
+pub(super) struct Archive {
+    disk: Arc<dyn Disk>,
+    identity: Identity,
+    cache_size: usize,
+    timeout: Duration,
+    reader: Mutex<Option<Arc<Handle<ReadOnlyDatabase>>>>,
+    /// Opened on first use, so that a short-lived process does not write to the file at all.
+    writer: Mutex<Option<Arc<Handle<Database>>>>,
+}
+
+fn builder(cache_size: usize) -> redb::Builder {
+    let mut builder = Database::builder();
+    builder.set_concurrency_mode(ConcurrencyMode::MultiWriter).set_cache_size(cache_size);
+    builder
+}
+
+/// The handle in `slot`, opened anew if there is none or it has failed.
+fn healthy<D>(
+    slot: &Mutex<Option<Arc<Handle<D>>>>,
+    open: impl FnOnce() -> Result<Handle<D>>,
+) -> Result<Arc<Handle<D>>> {
+    let mut slot = slot.lock();
+    slot.take_if(|handle| handle.health.has_failed());
+    Ok(match &*slot {
+        Some(handle) => handle.clone(),
+        None => slot.insert(Arc::new(open()?)).clone(),
+    })
+}
+
+impl Archive {
+    pub(super) fn new(disk: Arc<dyn Disk>, identity: Identity, config: &Config) -> Self {
+        Self {
+            disk,
+            identity,
+            cache_size: config.cache_size,
+            timeout: config.busy_timeout,
+            reader: Mutex::default(),
+            writer: Mutex::default(),
+        }
+    }
+
+    fn rows(&self) -> Rows {
+        Rows::new(self.identity.seed())
+    }
+
+    pub(super) fn create(&self) -> Result<()> {
+        let (backend, health) = Backend::new(self.disk.create(FILE)?, self.timeout);
+        contain(&health, || {
+            let database = builder(WRITER_CACHE).create_with_backend(backend).ours()?;
+            let transaction = database.begin_write().ours()?;
+            for table in Table::ALL {
+                transaction.open_table(table.definition()).ours()?;
+            }
+            edit::write_meta(&transaction, self.rows(), &catalog::Meta::new(self.identity.id))?;
+            transaction.commit().ours()?;
+            database.close().ours()
+        })
+    }
+
+    fn open<D>(&self, open: impl FnOnce(Backend) -> Result<D>) -> Result<Handle<D>> {
+        let file = open_required(&*self.disk, FILE)?;
+        if file.len()? == 0 {
+            // redb would take it for a new database.
+            return Err(Error::damaged(FILE, "the file is empty"));
+        }
+        let (backend, health) = Backend::new(file, self.timeout);
+        let database = Contained::new(contain(&health, || open(backend))?);
+        Ok(Handle { database, health })
+    }
+
+    fn writer(&self) -> Result<Arc<Handle<Database>>> {
+        let cache_size = self.cache_size.min(WRITER_CACHE);
+        healthy(&self.writer, || {
+            self.open(|backend| builder(cache_size).create_with_backend(backend).ours())
+        })
+    }
+
+    fn open_reader(&self, builder: &redb::Builder) -> Result<Handle<ReadOnlyDatabase>> {
+        let mut needs_writer = false;
+        let opened = self.open(|backend| {
+            let opened = builder.open_read_only_with_backend(backend);
+            needs_writer = matches!(opened, Err(DatabaseError::RepairAborted));
+            opened.ours()
+        });
+        if !needs_writer {
+            return opened;
+        }
+        // After a crash, redb lets readers in only once a writer has opened the file.
+        let _writer = self.writer()?;
+        self.open(|backend| builder.open_read_only_with_backend(backend).ours())
+    }
+
+    fn reader(&self) -> Result<Arc<Handle<ReadOnlyDatabase>>> {
+        healthy(&self.reader, || self.open_reader(&builder(self.cache_size)))
+    }
+
+    /// The latest commit. Its catalog is `known`, if nothing was committed since.
+    pub(super) fn snapshot(&self, known: Option<&Arc<Catalog>>) -> Result<Arc<Snapshot>> {
+        let reader = self.reader()?;
+        contain(&reader.health, || {
+            let transaction = reader.database.begin_read().ours()?;
+            Snapshot::new(&transaction, reader.health.clone(), self.identity, known).map(Arc::new)
+        })
+    }
+
+    /// Runs `change` in a transaction, and gives the generation that it committed. Unless told to
+    /// `wait`, it fails with `Busy` at once if another process is writing.
+    pub(super) fn edit<T>(
+        &self,
+        known: &Arc<Catalog>,
+        wait: bool,
+        change: impl FnOnce(&mut Edit<'_>) -> Result<T>,
+    ) -> Result<(T, u64)> {
+        let writer = self.writer()?;
+        contain(&writer.health, || {
+            let database = &writer.database;
+            let transaction =
+                if wait { database.begin_write() } else { database.try_begin_write() }.ours()?;
+            let mut edit = Edit::begin(&transaction, self.snapshot(Some(known))?, self.identity)?;
+            let value = change(&mut edit)?;
+            let generation = edit.finish()?;
+            transaction.commit().ours()?;
+            Ok((value, generation))
+        })
+    }
+
+    /// Gives free pages back to the filesystem, once no process holds a snapshot.
+    pub(super) fn compact(&self) -> Result<()> {
+        let mut handle =
+            self.open(|backend| builder(WRITER_CACHE).create_with_backend(backend).ours())?;
+        // An idle process takes up to two seconds to drop its snapshot.
+        let mut patience = Patience::new(self.timeout);
+        contain(&handle.health, || {
+            loop {
+                match handle.database.compact(CompactionMode::Balanced) {
+                    Err(CompactionError::TransactionInProgress) => patience.pause()?,
+                    other => return other.map(drop).ours(),
+                }
+            }
+        })
+    }
+
+    /// Has redb check the checksum of every page.
+    pub(super) fn check_pages(&self) -> Result<()> {
+        self.open_reader(builder(WRITER_CACHE).set_check_integrity_on_open(true)).map(drop)
+    }
+}

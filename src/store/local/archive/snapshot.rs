@@ -1,0 +1,155 @@
+//! Reads from one commit of the archive.
+
+use std::sync::Arc;
+
+use redb::{ReadOnlyTable, ReadTransaction};
+
+use super::FILE;
+use super::backend::{Contained, Health, OrLedgerError, contain};
+use super::catalog::{Catalog, Meta, Place, Run};
+use super::rows::{Bytes, Rows, Table, decoded, split_settled};
+use crate::error::{Error, Result};
+use crate::proto::NameRef;
+use crate::store::ScopeCounters;
+use crate::store::local::identity::Identity;
+use crate::store::local::index::Index;
+use crate::store::local::pending::Pending;
+
+type ReadTable = ReadOnlyTable<u64, Bytes>;
+
+pub(in crate::store::local) struct Snapshot {
+    pub catalog: Arc<Catalog>,
+    tables: Contained<Vec<ReadTable>>,
+    pub(super) rows: Rows,
+    pub(super) health: Health,
+}
+
+impl Snapshot {
+    pub(super) fn new(
+        transaction: &ReadTransaction,
+        health: Health,
+        identity: Identity,
+        known: Option<&Arc<Catalog>>,
+    ) -> Result<Self> {
+        let open = |table: Table| transaction.open_table(table.definition()).ours();
+        let mut snapshot = Self {
+            catalog: Arc::default(),
+            tables: Contained::new(Table::ALL.into_iter().map(open).collect::<Result<_>>()?),
+            rows: Rows::new(identity.seed()),
+            health,
+        };
+        let meta =
+            snapshot.rows.get(snapshot.table(Table::Meta), 0, |payload| decoded::<Meta>(payload));
+        let meta = match meta {
+            Ok(meta) if meta.id == identity.id => meta,
+            Ok(_) | Err(Error::Damaged(_)) => {
+                return Err(Error::damaged(
+                    FILE,
+                    "it is another ledger's, or its first row is broken",
+                ));
+            }
+            Err(error) => return Err(error),
+        };
+        snapshot.catalog = match known {
+            Some(known) if known.meta.generation == meta.generation && known.meta.id == meta.id => {
+                known.clone()
+            }
+            _ => Arc::new(snapshot.read_catalog(meta)?),
+        };
+        Ok(snapshot)
+    }
+
+    fn read_catalog(&self, meta: Meta) -> Result<Catalog> {
+        let mut runs = Vec::new();
+        self.account(Table::Runs, meta.runs_sum, |_, payload| {
+            decoded(payload).map(|run| runs.push(run))
+        })?;
+        runs.sort_by_key(|run: &Run| run.segment);
+        Ok(Catalog { meta, runs })
+    }
+
+    pub(super) fn table(&self, table: Table) -> (Table, &ReadTable) {
+        (table, &self.tables[table as usize])
+    }
+
+    pub(super) fn get<T>(
+        &self,
+        table: Table,
+        key: u64,
+        read: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<T> {
+        contain(&self.health, || self.rows.get(self.table(table), key, read))
+    }
+
+    /// Visits a table whose checksums must add up to `sum`.
+    pub(super) fn account(
+        &self,
+        table: Table,
+        sum: u64,
+        visit: impl FnMut(u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let found = contain(&self.health, || self.rows.each(self.table(table), visit))?;
+        if found == sum { Ok(()) } else { Err(table.incomplete()) }
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.health.has_failed()
+    }
+
+    /// The stamp and record at a live place; `None` for a tombstone.
+    pub fn settled(&self, place: Place) -> Result<Option<(u64, Vec<u8>)>> {
+        self.get(Table::Settled, place.0, |payload| {
+            Ok(split_settled(payload)?.map(|(stamp, record)| (stamp, record.to_vec())))
+        })
+    }
+
+    pub fn find_settled(
+        &self,
+        index: &Index,
+        hash: u64,
+        name: NameRef<'_>,
+    ) -> Result<Option<(Place, Vec<u8>)>> {
+        for place in index.places(hash, self)? {
+            if let Some((_, record)) =
+                self.settled(place)?.filter(|(_, record)| record.starts_with(name.as_bytes()))
+            {
+                return Ok(Some((place, record)));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn unsettled(&self, stamp: u64) -> Result<Vec<u8>> {
+        self.get(Table::Unsettled, stamp, |record| Ok(record.to_vec()))
+    }
+
+    /// Visits the tags and places that a run has in a shard.
+    pub fn chunk(&self, run: &Run, shard: u8, mut visit: impl FnMut(u32, Place)) -> Result<()> {
+        self.get(Table::Chunks, run.chunk_key(shard), |payload| {
+            for &[a, b, c, row @ ..] in payload.as_chunks::<7>().0 {
+                visit(
+                    u32::from_le_bytes([a, b, c, 0]),
+                    Place(run.start.0 + u64::from(u32::from_le_bytes(row))),
+                );
+            }
+            Ok(())
+        })
+    }
+
+    pub fn pending(&self) -> Result<Pending> {
+        let mut pending = Pending::default();
+        self.account(Table::Pending, self.catalog.meta.pending_sum, |stamp, payload| {
+            decoded(payload).map(|summary| pending.insert(stamp, summary))
+        })?;
+        Ok(pending)
+    }
+
+    pub fn counters(&self) -> Result<ScopeCounters> {
+        let mut scopes = ScopeCounters::default();
+        let add = |_, payload: &[u8]| {
+            decoded(payload).map(|(scope, counters)| scopes.add(scope, counters))
+        };
+        contain(&self.health, || self.rows.each(self.table(Table::Counters), add))?;
+        Ok(scopes)
+    }
+}

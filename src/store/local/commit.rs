@@ -1,0 +1,232 @@
+//! Puts operations through the state machine, and its decisions into the journal.
+
+use parking_lot::MutexGuard;
+
+use super::LocalStore;
+use super::head::Tail;
+use super::journal::{Change, Kind, Replaces};
+use super::pending::{Locator, Summary, scope_hash};
+use super::replica::Found;
+use super::session::{Session, Writer};
+use crate::error::{Error, Result};
+use crate::proto::{
+    Action, Answer, Decision, Facts, Gate, NEVER, Name, NameRef, Op, Record, Selection, Write,
+    decide,
+};
+use crate::store::{Failure, Group};
+
+/// Answers that may not be given until the journal is durable up to `tail`.
+pub(super) struct Appended {
+    pub answers: Vec<Result<Answer>>,
+    pub tail: Tail,
+}
+
+impl LocalStore {
+    pub(super) fn commit(&self, group: &Group<'_>) -> Result<Vec<Result<Answer>>, Failure> {
+        let mut writer = self.writer.lock();
+        let Appended { answers, tail } = self.append(&mut writer, group)?;
+        if !group.skip_sync {
+            self.make_durable(&mut writer, tail).map_err(Failure::uncertain)?;
+        }
+        // Groups follow each other without a pause, and would starve the janitor.
+        MutexGuard::unlock_fair(writer);
+        Ok(answers)
+    }
+
+    pub(super) fn append(
+        &self,
+        writer: &mut Writer,
+        group: &Group<'_>,
+    ) -> Result<Appended, Failure> {
+        self.touch();
+        let mut session = self.session(writer).map_err(Failure::certain)?;
+        session.rotate_if_full().map_err(Failure::certain)?;
+        let replica = &session.replica;
+        let gate = if group.draining {
+            Gate::Draining
+        } else if replica.current.len() >= self.config.segment_size && !replica.can_rotate() {
+            (self.config.wake)();
+            Gate::Backlogged
+        } else {
+            Gate::Open
+        };
+
+        let answers = group.ops.iter().map(|op| session.execute(op, gate)).collect();
+        for (scope, counters) in group.tallies {
+            // A failure that matters to the frame shows in `finish`.
+            let _ = session.push_tally(scope.as_bytes(), *counters);
+        }
+        session.finish().map_err(Failure::uncertain)?;
+        let tail = session.replica.tail();
+        Ok(Appended { answers, tail })
+    }
+
+    /// Appends and syncs a frame with no changes, if there is room.
+    pub(super) fn mark(&self) -> Result<()> {
+        let mut writer = self.writer.lock();
+        let mut session = self.session(&mut writer)?;
+        session.rotate_if_full()?;
+        if matches!(session.make_spare_room(0), Ok(true)) {
+            session.open_frame();
+        }
+        session.finish()?;
+        let tail = session.replica.tail();
+        drop(session);
+        self.make_durable(&mut writer, tail)
+    }
+
+    /// Answers from a settled record that is durable, in a replica that is up to date.
+    pub(super) fn replay(&self, op: &Op, may_block: bool) -> Option<Answer> {
+        if !matches!(op.action, Action::Claim(..) | Action::Accept(..) | Action::Get) {
+            return None;
+        }
+        let name = op.name.view();
+        let hash = self.hash(name);
+        let replica = if may_block { self.replica.read() } else { self.replica.try_read()? };
+        let found = if may_block {
+            replica.find(hash, name).ok()??
+        } else {
+            replica.find_recent(hash, name)?
+        };
+        let news = self.head.read().ok().filter(|_| found.kind == Kind::Settled)?;
+        if !replica.is_current(news) || found.position >= news.synced {
+            return None;
+        }
+        self.touch();
+
+        let record = match op.action {
+            Action::Get => Record::decode(&found.bytes),
+            _ => Record::decode_brief(&found.bytes),
+        };
+        let now = replica.current.anchor.at(self.config.clock.read()).now;
+        let decision = decide(name, Some(record.ok()?), op, &self.facts(None, now).ok()?);
+        matches!(decision.write, Write::Nothing).then_some(decision.answer.ok()?)
+    }
+}
+
+impl Session<'_> {
+    fn execute(&mut self, op: &Op, gate: Gate) -> Result<Answer> {
+        let answer = match op.selection() {
+            None => self.step(op.name.view(), op, gate),
+            Some(selection) => self.step_queue(op, selection, gate),
+        }?;
+        match answer {
+            // Waiting would not help.
+            Answer::Later => self.store.flush_error.lock().clone().map_or(Ok(Answer::Later), Err),
+            answer => Ok(answer),
+        }
+    }
+
+    fn step_queue(&mut self, op: &Op, selection: Selection, gate: Gate) -> Result<Answer> {
+        let mut taken = Vec::new();
+        for locator in self.select(op, selection)? {
+            let stepped = self.name_at(locator).and_then(|name| {
+                // Scopes are queued by hash, and hashes collide.
+                let answer = match name.view().scope() == op.name.view().scope() {
+                    true => self.step(name.view(), op, gate)?,
+                    false => Answer::Nothing,
+                };
+                Ok((name, answer))
+            });
+            match stepped {
+                Ok((name, Answer::Granted(grant))) => taken.push((name, grant)),
+                Ok((_, Answer::Later)) => return Ok(Answer::Later),
+                Ok(_) => {}
+                Err(error) if taken.is_empty() => return Err(error),
+                Err(_) => break,
+            }
+        }
+        Ok(Answer::Taken(taken))
+    }
+
+    fn name_at(&self, locator: Locator) -> Result<Name> {
+        Ok(Record::decode_brief(&self.replica.find_unsettled(locator)?.bytes)?.name.to_owned())
+    }
+
+    fn select(&self, op: &Op, selection: Selection) -> Result<Vec<Locator>> {
+        let scope = scope_hash(op.name.view().scope(), self.store.journal.seed);
+        let pending = &self.replica.pending;
+        let mut selected = Vec::new();
+        match selection {
+            Selection::HeldBy(ticket) => {
+                let held = pending.started(scope).filter(|&(_, _, holder)| holder == Some(ticket));
+                selected.extend(held.map(|(locator, ..)| locator));
+            }
+            Selection::Due { limit, doubts } => {
+                for (locator, due, holder) in pending.started(scope).take_while(|_| doubts) {
+                    let is_held =
+                        holder.map_or(Ok(true), |ticket| self.store.lives(ticket.owner))?;
+                    if selected.len() < limit && (due <= self.now() || !is_held) {
+                        selected.push(locator);
+                    }
+                }
+                selected.extend(pending.due(scope, self.now()).take(limit - selected.len()));
+            }
+        }
+        Ok(selected)
+    }
+
+    /// Decides once as if there were room, and again if there is not.
+    fn step(&mut self, name: NameRef<'_>, op: &Op, gate: Gate) -> Result<Answer> {
+        let mut body = std::mem::take(&mut self.writer.scratch);
+        let mut answer = self.try_step(name, op, gate, true, &mut body);
+        if matches!(answer, Ok(None)) {
+            self.note_starved();
+            answer = self.try_step(name, op, gate, false, &mut body);
+        }
+        body.clear();
+        body.shrink_to(64 << 10);
+        self.writer.scratch = body;
+        answer?.ok_or(Error::Full)
+    }
+
+    /// `None` if the decision does not fit.
+    fn try_step(
+        &mut self,
+        name: NameRef<'_>,
+        op: &Op,
+        gate: Gate,
+        room: bool,
+        body: &mut Vec<u8>,
+    ) -> Result<Option<Answer>> {
+        let store = self.store;
+        let hash = store.hash(name);
+        let found = self.replica.find(hash, name)?;
+        let replaces = found.as_ref().map_or(Replaces::Nothing, Found::as_replaced);
+        let stored = found.as_ref().map(|found| Record::decode(&found.bytes)).transpose()?;
+        let stamp = self.replica.current.next_stamp;
+        let facts = Facts { token: stamp, gate, room, ..store.facts(stored.as_ref(), self.now())? };
+        let Decision { write, growth, answer } = decide(name, stored, op, &facts);
+
+        body.clear();
+        let (kind, summary, expires) = match write {
+            Write::Nothing => return answer.map(Some),
+            Write::Delete => {
+                body.extend_from_slice(name.as_bytes());
+                (Kind::Delete, None, NEVER)
+            }
+            Write::Put(record) => {
+                record.encode(body);
+                let summary = Summary::of(&record, hash, body.len(), store.journal.seed);
+                let kind = if summary.is_some() { Kind::Unsettled } else { Kind::Settled };
+                (kind, summary, record.expires())
+            }
+        };
+        let change = Change { kind, hash, stamp, replaces, body };
+
+        let size = change.size() as u64 + summary.map_or(0, |summary| summary.reserve.into());
+        let released = match replaces {
+            Replaces::Unsettled { stamp } => self.replica.pending.reserve_of((hash, stamp)),
+            _ => 0,
+        };
+        // A holder may use up the spare room, but nothing else does until it is asked twice.
+        let spare = if room && released == 0 { self.spare() } else { 0 };
+        if room && !self.is_under_cap(growth, body.len())
+            || !self.make_room(size + spare, released)?
+        {
+            return Ok(None);
+        }
+        self.push(&change, summary, expires)?;
+        answer.map(Some)
+    }
+}

@@ -1,0 +1,84 @@
+//! A frame: the changes of one group, written at once, and kept or dropped as a whole.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Position;
+use crate::proto::{Anchor, Reading};
+use crate::store::local::seal;
+
+const WORDS: usize = 12;
+pub(in crate::store::local) const FRAME_HEADER: usize = seal::size(WORDS);
+
+/// A frame's header. It has a checksum of its own, so it can be found past a damaged frame.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::store::local) struct Frame {
+    pub position: Position,
+    pub body_len: u64,
+    pub body_checksum: u64,
+    /// The checksum of the header before, so that no frame outlives the one that it followed.
+    pub previous: u64,
+    /// How much of the segment was known to be synced. It tells damage from a torn tail.
+    pub synced: u64,
+    /// How long the file is, durably. It tells truncation from the end of the journal.
+    pub allocated: u64,
+    /// Whether the journal goes on in the next segment.
+    pub seals: bool,
+    pub anchor: Anchor,
+}
+
+impl Frame {
+    /// Gives the header's checksum.
+    pub fn write(&self, seed: u64, out: &mut [u8]) -> u64 {
+        let Anchor { reading, now } = self.anchor;
+        let words: [u64; WORDS] = [
+            self.position.segment,
+            self.position.offset,
+            self.body_len,
+            self.body_checksum,
+            self.previous,
+            self.synced,
+            self.allocated,
+            self.seals.into(),
+            reading.boot_id,
+            reading.uptime,
+            reading.wall,
+            now,
+        ];
+        seal::write(seed, &words, out)
+    }
+
+    /// The header at the front of `bytes`, and its checksum, if it was written for `position`.
+    pub fn read(seed: u64, bytes: &[u8], position: Position) -> Option<(Self, u64)> {
+        let (words, checksum) = seal::read::<WORDS>(seed, bytes)?;
+        let [
+            segment,
+            offset,
+            body_len,
+            body_checksum,
+            previous,
+            synced,
+            allocated,
+            seals,
+            time @ ..,
+        ] = words;
+        let [boot_id, uptime, wall, now] = time;
+        let reading = Reading { boot_id, uptime, wall };
+        let frame = Self {
+            position: Position { segment, offset },
+            body_len,
+            body_checksum,
+            previous,
+            synced,
+            allocated,
+            seals: seals != 0,
+            anchor: Anchor { reading, now },
+        };
+        (frame.position == position).then_some((frame, checksum))
+    }
+
+    /// The frame's body, if it is intact. `bytes` starts at the header.
+    pub fn body<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        let body = bytes.get(FRAME_HEADER..)?.get(..usize::try_from(self.body_len).ok()?)?;
+        (xxh3_64(body) == self.body_checksum).then_some(body)
+    }
+}

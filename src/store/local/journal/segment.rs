@@ -1,0 +1,170 @@
+//! A segment in memory: the bytes of its file, and a table of each key's latest change in them.
+
+use hashbrown::HashTable;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Change, FIRST_FRAME, FRAME_HEADER, Frame, Header, Kind, Position, Replaces};
+use crate::proto::{Anchor, Millis, NEVER, NameRef};
+use crate::store::local::room::weight;
+use crate::store::{Counters, ScopeCounters};
+
+#[derive(Clone, Copy)]
+struct Slot {
+    hash: u64,
+    latest: usize,
+    /// The key's first change here, which tells what the segment as a whole supersedes.
+    first: usize,
+}
+
+#[derive(Clone, Default)]
+pub(in crate::store::local) struct Segment {
+    pub number: u64,
+    pub(super) bytes: Vec<u8>,
+    slots: HashTable<Slot>,
+    pub tallies: ScopeCounters,
+    /// The checksum of the last frame's header.
+    pub(super) chain: u64,
+    pub allocated: u64,
+    pub is_sealed: bool,
+    pub anchor: Anchor,
+    pub next_stamp: u64,
+    /// What flushing it will add to the archive.
+    pub weight: u64,
+    /// When flushing it would first free some room.
+    pub garbage_at: Millis,
+}
+
+impl Segment {
+    pub fn new(header: Header, anchor: Anchor, next_stamp: u64) -> Self {
+        Self {
+            number: header.segment,
+            bytes: vec![0; FIRST_FRAME],
+            allocated: header.allocated,
+            anchor,
+            next_stamp,
+            garbage_at: NEVER,
+            ..Self::default()
+        }
+    }
+
+    /// The segment that follows this one, sized for as much as this one took.
+    pub fn successor(&self, header: Header, usual_size: u64) -> Self {
+        let mut next = Self::new(header, self.anchor, self.next_stamp);
+        if self.len() >= usual_size {
+            next.slots.reserve(self.slots.len(), |slot| slot.hash);
+            next.bytes.reserve(usize::try_from(usual_size + usual_size / 16).unwrap_or(0));
+        }
+        next
+    }
+
+    pub fn len(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    pub fn end(&self) -> Position {
+        Position { segment: self.number, offset: self.len() }
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.slots.is_empty()
+    }
+
+    pub(super) fn bytes_from(&self, offset: u64) -> &[u8] {
+        usize::try_from(offset).ok().and_then(|at| self.bytes.get(at..)).unwrap_or_default()
+    }
+
+    /// The latest change to each key that has this hash, and where it is.
+    pub fn with_hash(&self, hash: u64) -> impl Iterator<Item = (Change<'_>, Position)> {
+        let slots = self.slots.iter_hash(hash).filter(move |slot| slot.hash == hash);
+        slots.filter_map(|slot| {
+            let offset = slot.latest as u64;
+            Some((change_at(&self.bytes, slot.latest)?, Position { offset, ..self.end() }))
+        })
+    }
+
+    pub fn contains(&self, hash: u64, name: NameRef<'_>) -> bool {
+        self.with_hash(hash).any(|(change, _)| change.name() == Some(name))
+    }
+
+    /// Each key's latest change, oldest first, as if it were the key's only change here.
+    pub fn net_changes(&self) -> impl Iterator<Item = Change<'_>> {
+        let mut slots: Vec<_> = self.slots.iter().map(|slot| (slot.latest, slot.first)).collect();
+        slots.sort_unstable_by_key(|&(latest, _)| latest);
+        slots.into_iter().filter_map(|(latest, first)| {
+            Some(Change {
+                replaces: change_at(&self.bytes, first)?.replaces,
+                ..change_at(&self.bytes, latest)?
+            })
+        })
+    }
+
+    /// Leaves room for a frame's header, and gives the frame's start.
+    pub fn begin_frame(&mut self) -> usize {
+        let start = self.bytes.len();
+        self.bytes.resize(start + FRAME_HEADER, 0);
+        start
+    }
+
+    /// Adds a change to the frame that is being built, and gives its offset.
+    pub fn push(&mut self, change: &Change<'_>) -> usize {
+        let at = self.bytes.len();
+        change.write(&mut self.bytes);
+        at
+    }
+
+    pub fn finish_frame(&mut self, start: usize, seed: u64, synced: Position) {
+        let offset = start as u64;
+        let body = &self.bytes[start + FRAME_HEADER..];
+        let frame = Frame {
+            position: Position { offset, ..self.end() },
+            body_len: body.len() as u64,
+            body_checksum: xxh3_64(body),
+            previous: self.chain,
+            synced: if synced.segment == self.number { synced.offset } else { 0 },
+            allocated: self.allocated,
+            seals: self.is_sealed,
+            anchor: self.anchor,
+        };
+        self.chain = frame.write(seed, &mut self.bytes[start..]);
+    }
+
+    pub fn change(&self, at: usize) -> Option<Change<'_>> {
+        change_at(&self.bytes, at)
+    }
+
+    /// Enters the change at `at`, whose record expires at `expires`. `None` if it is malformed.
+    pub fn file(&mut self, at: usize, expires: Millis) -> Option<()> {
+        let bytes = &self.bytes;
+        let change = change_at(bytes, at)?;
+        self.next_stamp = self.next_stamp.max(change.stamp.checked_add(1)?);
+        if change.kind == Kind::Tally {
+            let (scope, counters): (&[u8], Counters) = crate::proto::decode(change.body).ok()?;
+            self.tallies.add(scope, counters);
+            return Some(());
+        }
+
+        let (hash, name) = (change.hash, change.name()?);
+        let frees_room = change.replaces == Replaces::Settled;
+        self.garbage_at = self.garbage_at.min(if frees_room { self.anchor.now } else { expires });
+        self.weight += stored_weight(&change);
+        let same_key = |slot: &Slot| {
+            slot.hash == hash && bytes[slot.latest + Change::HEADER..].starts_with(name.as_bytes())
+        };
+        if let Some(slot) = self.slots.find_mut(hash, same_key) {
+            self.weight -= stored_weight(&change_at(bytes, slot.latest)?);
+            slot.latest = at;
+        } else {
+            let slot = Slot { hash, latest: at, first: at };
+            self.slots.insert_unique(hash, slot, |slot| slot.hash);
+        }
+        Some(())
+    }
+}
+
+fn change_at(bytes: &[u8], at: usize) -> Option<Change<'_>> {
+    Change::read(bytes.get(at..)?)
+}
+
+fn stored_weight(change: &Change<'_>) -> u64 {
+    if change.kind == Kind::Delete { 0 } else { weight(change.body.len()) }
+}

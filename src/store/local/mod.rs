@@ -1,0 +1,225 @@
+//! The embedded store: a journal that all processes share, flushed into redb.
+//!
+//! Each handle keeps a [`Replica`] of the ledger in memory. To change anything it opens a
+//! [`Session`]: it takes the append lock, applies what others wrote, decides, and appends a frame.
+//!
+//! Locks are taken in this order: `upkeep`, `writer`, the append lock, `replica`, an index shard.
+
+mod archive;
+mod ballast;
+mod commit;
+mod copy;
+mod create;
+mod durable;
+mod head;
+mod identity;
+mod index;
+mod journal;
+mod maintain;
+mod pending;
+mod replica;
+mod room;
+mod salvage;
+mod scan;
+mod seal;
+mod session;
+mod totals;
+mod verify;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use siphasher::sip::SipHasher24;
+
+use self::archive::Archive;
+pub(crate) use self::copy::import;
+use self::head::Head;
+use self::identity::Identity;
+use self::journal::Journal;
+use self::replica::Replica;
+pub use self::salvage::Salvage;
+pub(crate) use self::salvage::salvage;
+use self::session::Writer;
+use super::{Effort, Export, Failure, Filter, Group, Pages, Progress, Store, Totals, Verification};
+use crate::clock::Clock;
+use crate::disk::{Disk, File};
+use crate::error::{Error, Result};
+use crate::proto::{Answer, Entry, Facts, Millis, NameRef, Op, Record};
+
+#[derive(Clone)]
+pub(crate) struct Config {
+    pub clock: Clock,
+    pub entropy: Entropy,
+    pub pid: u32,
+    pub actor: String,
+    pub segment_size: u64,
+    pub max_size: u64,
+    pub cache_size: usize,
+    pub busy_timeout: Duration,
+    /// The most rows that one step of a sweep deletes.
+    pub sweep_step: u64,
+    /// Tests narrow the hash, to make collisions common.
+    pub hash_mask: u64,
+    /// Called when upkeep is due sooner than the last [`Progress`] said.
+    pub wake: Arc<dyn Fn() + Send + Sync>,
+}
+
+impl Config {
+    pub(crate) const SEGMENT_SIZE: u64 = 8 << 20;
+    pub(crate) const CACHE_SIZE: usize = 32 << 20;
+    pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+    pub(crate) fn new(clock: Clock, seed: [u8; 16]) -> Self {
+        Self {
+            clock,
+            entropy: Entropy(SipHasher24::new_with_key(&seed), Arc::default()),
+            pid: 0,
+            actor: String::new(),
+            segment_size: Self::SEGMENT_SIZE,
+            max_size: u64::MAX,
+            cache_size: Self::CACHE_SIZE,
+            busy_timeout: Self::BUSY_TIMEOUT,
+            sweep_step: 50_000,
+            hash_mask: u64::MAX,
+            wake: Arc::new(|| {}),
+        }
+    }
+}
+
+/// Unpredictable numbers, drawn from one seed.
+#[derive(Clone)]
+pub(crate) struct Entropy(SipHasher24, Arc<AtomicU64>);
+
+impl Entropy {
+    pub(crate) fn draw(&self) -> u64 {
+        self.0.hash(&self.1.fetch_add(1, Ordering::Relaxed).to_le_bytes())
+    }
+}
+
+pub(crate) struct LocalStore {
+    config: Config,
+    disk: Arc<dyn Disk>,
+    identity: Identity,
+    owner: u64,
+    journal: Journal,
+    /// Held from taking the append lock until the sync ends, so that no other thread of this
+    /// handle can be the one to hear of a failed sync.
+    writer: Mutex<Writer>,
+    replica: RwLock<Replica>,
+    archive: Archive,
+    upkeep: Mutex<maintain::Upkeep>,
+    /// Why the last flush failed, if it did.
+    flush_error: Mutex<Option<Error>>,
+    /// Something was refused for lack of room since the last step of upkeep.
+    starved: AtomicBool,
+    /// A caller has used the snapshot since the last step of upkeep.
+    in_use: AtomicBool,
+    head: Head,
+}
+
+impl LocalStore {
+    pub(crate) fn open(disk: Arc<dyn Disk>, config: Config, create: bool) -> Result<Self> {
+        let (file, identity) = create::open_identity(&disk, &config, create)?;
+        Self::attach(disk, config, file, identity)
+    }
+
+    fn attach(
+        disk: Arc<dyn Disk>,
+        config: Config,
+        file: Box<dyn File>,
+        identity: Identity,
+    ) -> Result<Self> {
+        let head = Head::new(file, identity.seed());
+        let store = Self {
+            owner: head.register(&config.entropy)?,
+            journal: Journal::open(&*disk, identity)?,
+            writer: Mutex::default(),
+            replica: RwLock::default(),
+            archive: Archive::new(disk.clone(), identity, &config),
+            upkeep: Mutex::default(),
+            flush_error: Mutex::default(),
+            starved: AtomicBool::new(false),
+            in_use: AtomicBool::new(false),
+            head,
+            identity,
+            disk,
+            config,
+        };
+        // The frame anchors this boot's clock before anyone relies on it.
+        store.mark()?;
+        Ok(store)
+    }
+
+    fn hash(&self, name: NameRef<'_>) -> u64 {
+        self.identity.hash(name.as_bytes()) & self.config.hash_mask
+    }
+
+    fn lives(&self, owner: u64) -> Result<bool> {
+        Ok(owner == self.owner || self.head.is_registered(owner)?)
+    }
+
+    /// The facts for a decision that writes nothing.
+    fn facts(&self, record: Option<&Record<'_>>, now: Millis) -> Result<Facts<'_>> {
+        let hold = record.and_then(Record::hold);
+        Ok(Facts {
+            holder_lives: hold.map_or(Ok(false), |hold| self.lives(hold.ticket.owner))?,
+            pid: self.config.pid,
+            actor: &self.config.actor,
+            ..Facts::at(now)
+        })
+    }
+
+    fn touch(&self) {
+        // Checked first, so that readers do not fight over the cache line.
+        if !self.in_use.load(Ordering::Relaxed) {
+            self.in_use.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Store for LocalStore {
+    fn owner(&self) -> u64 {
+        self.owner
+    }
+
+    fn apply(&self, group: &Group<'_>) -> Result<Vec<Result<Answer>>, Failure> {
+        self.commit(group)
+    }
+
+    fn peek(&self, op: &Op, may_block: bool) -> Option<Answer> {
+        self.replay(op, may_block)
+    }
+
+    fn scan(self: Arc<Self>, filter: Filter) -> Pages<'static, Entry> {
+        self.entries(filter)
+    }
+
+    fn totals(&self) -> Result<Totals> {
+        let totals = self.read(|replica, now| self.totals_of(replica, now))?;
+        let disk_bytes = self.disk.usage()?;
+        Ok(Totals { disk_bytes, ..totals })
+    }
+
+    fn maintain(&self, effort: Effort) -> Result<Progress> {
+        self.step(effort)
+    }
+
+    fn export(&self) -> Result<Export<'_>> {
+        self.freeze()
+    }
+
+    fn verify(&self) -> Result<Verification> {
+        self.check_all()
+    }
+
+    fn compact(&self) -> Result<()> {
+        self.shrink()
+    }
+
+    /// A last frame says that all before it was synced, so rot in any of them is seen as damage.
+    fn close(&self) -> Result<()> {
+        self.mark()
+    }
+}

@@ -1,0 +1,126 @@
+//! What a replica knows of every unsettled key, without holding its record.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bincode::{Decode, Encode};
+use hashbrown::HashTable;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::proto::{Lane, Millis, Record, State, Ticket};
+
+/// What settling a held key can add to its record, apart from the result.
+const SETTLING: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub(super) struct Summary {
+    pub hash: u64,
+    /// The journal space to keep back, so that its holder can finish on a full disk.
+    pub reserve: u32,
+    /// The hash of its scope, and its place in that scope's queue.
+    pub queue: Option<(u64, Lane)>,
+}
+
+impl Summary {
+    /// `None` for a settled record.
+    pub(super) fn of(record: &Record<'_>, hash: u64, size: usize, seed: u64) -> Option<Self> {
+        let reserve = if record.hold().is_some() { size + SETTLING } else { 0 };
+        (!record.is_settled()).then(|| Self {
+            hash,
+            reserve: reserve.try_into().unwrap_or(u32::MAX),
+            queue: record.lane().map(|lane| (scope_hash(record.name.scope(), seed), lane)),
+        })
+    }
+}
+
+pub(super) fn scope_hash(scope: &[u8], seed: u64) -> u64 {
+    xxh3_64_with_seed(scope, seed)
+}
+
+/// Finds a record: the hash of its name, and its stamp.
+pub(super) type Locator = (u64, u64);
+
+#[derive(Clone, Copy)]
+struct Slot {
+    hash: u64,
+    stamp: u64,
+    scope: u64,
+    due: Millis,
+    reserve: u32,
+    is_waiting: bool,
+    is_started: bool,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Pending {
+    slots: HashTable<Slot>,
+    /// (scope, due, stamp, hash)
+    waiting: BTreeSet<(u64, Millis, u64, u64)>,
+    /// By (scope, stamp).
+    started: BTreeMap<(u64, u64), (u64, Millis, Option<Ticket>)>,
+    pub reserve: u64,
+}
+
+impl Pending {
+    pub(super) fn insert(&mut self, stamp: u64, Summary { hash, reserve, queue }: Summary) {
+        let mut slot =
+            Slot { hash, stamp, scope: 0, due: 0, reserve, is_waiting: false, is_started: false };
+        match queue {
+            Some((scope, Lane::Waiting { due })) => {
+                (slot.scope, slot.due, slot.is_waiting) = (scope, due, true);
+                self.waiting.insert((scope, due, stamp, hash));
+            }
+            Some((scope, Lane::Started { due, holder })) => {
+                (slot.scope, slot.is_started) = (scope, true);
+                self.started.insert((scope, stamp), (hash, due, holder));
+            }
+            None => {}
+        }
+        self.reserve += u64::from(reserve);
+        self.slots.insert_unique(hash, slot, |slot| slot.hash);
+    }
+
+    pub(super) fn remove(&mut self, (hash, stamp): Locator) -> Option<()> {
+        let (slot, _) = self.slots.find_entry(hash, |slot| slot.stamp == stamp).ok()?.remove();
+        self.reserve -= u64::from(slot.reserve);
+        if slot.is_waiting {
+            self.waiting.remove(&(slot.scope, slot.due, stamp, hash));
+        } else if slot.is_started {
+            self.started.remove(&(slot.scope, stamp));
+        }
+        if self.slots.capacity() > 8 * self.slots.len().max(4096) {
+            self.slots.shrink_to(2 * self.slots.len(), |slot| slot.hash);
+        }
+        Some(())
+    }
+
+    pub(super) fn reserve_of(&self, (hash, stamp): Locator) -> u64 {
+        let slot = self.slots.find(hash, |slot| slot.stamp == stamp);
+        slot.map_or(0, |slot| slot.reserve.into())
+    }
+
+    pub(super) fn stamps(&self, hash: u64) -> impl Iterator<Item = u64> {
+        let slots = self.slots.iter_hash(hash).filter(move |slot| slot.hash == hash);
+        slots.map(|slot| slot.stamp)
+    }
+
+    /// The keys that could be in a state that `wants` accepts.
+    pub(super) fn candidates(&self, wants: impl Fn(State) -> bool) -> Vec<Locator> {
+        let waiting = wants(State::Accepted);
+        let slots = self.slots.iter().filter(|slot| waiting || !slot.is_waiting);
+        slots.map(|slot| (slot.hash, slot.stamp)).collect()
+    }
+
+    /// The scope's waiting items that are due, oldest first.
+    pub(super) fn due(&self, scope: u64, now: Millis) -> impl Iterator<Item = Locator> {
+        let due = self.waiting.range((scope, 0, 0, 0)..=(scope, now, u64::MAX, u64::MAX));
+        due.map(|&(_, _, stamp, hash)| (hash, stamp))
+    }
+
+    pub(super) fn started(
+        &self,
+        scope: u64,
+    ) -> impl Iterator<Item = (Locator, Millis, Option<Ticket>)> {
+        let started = self.started.range((scope, 0)..=(scope, u64::MAX));
+        started.map(|(&(_, stamp), &(hash, due, holder))| ((hash, stamp), due, holder))
+    }
+}

@@ -1,0 +1,270 @@
+//! One handle's copy of the ledger: the unflushed segments over a snapshot of the archive.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::archive::{self, Catalog, Snapshot};
+use super::head::{News, Tail};
+use super::index::Index;
+use super::journal::{self, Change, Journal, Kind, Position, RING, Replaces, Segment};
+use super::pending::{Locator, Pending, Summary};
+use crate::error::{Error, Result};
+use crate::proto::{Malformed, Millis, NEVER, NameRef, Record};
+
+impl From<Malformed> for Error {
+    fn from(_: Malformed) -> Self {
+        Self::damaged("records", "a record passes its checksum but does not decode")
+    }
+}
+
+/// The latest stored version of a key.
+pub(super) struct Found<'a> {
+    pub kind: Kind,
+    pub stamp: u64,
+    pub bytes: Cow<'a, [u8]>,
+    /// Where the journal holds it; the very start if it is flushed.
+    pub position: Position,
+}
+
+impl<'a> Found<'a> {
+    fn in_journal((change, position): (Change<'a>, Position)) -> Self {
+        Self { kind: change.kind, stamp: change.stamp, bytes: Cow::Borrowed(change.body), position }
+    }
+
+    fn in_archive(kind: Kind, stamp: u64, bytes: Vec<u8>) -> Self {
+        let (bytes, position) = (Cow::Owned(bytes), Position::default());
+        Self { kind, stamp, bytes, position }
+    }
+
+    pub(super) fn name(&self) -> Option<NameRef<'_>> {
+        NameRef::split(&self.bytes).map(|(name, _)| name)
+    }
+
+    pub(super) fn as_replaced(&self) -> Replaces {
+        match self.kind {
+            Kind::Settled => Replaces::Settled,
+            Kind::Unsettled => Replaces::Unsettled { stamp: self.stamp },
+            Kind::Delete | Kind::Tally => Replaces::Nothing,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Replica {
+    /// Zero while the replica cannot be trusted, which makes the next session rebuild it.
+    pub epoch: u64,
+    pub current: Segment,
+    /// Sealed and not yet flushed, oldest first.
+    pub sealed: VecDeque<Arc<Segment>>,
+    pub pending: Pending,
+    pub catalog: Arc<Catalog>,
+    /// Dropped when idle, since it keeps redb from reusing pages.
+    pub snapshot: Option<Arc<Snapshot>>,
+    pub index: Arc<Index>,
+}
+
+impl Replica {
+    /// Reads a replica from the files. Also gives how far its frames say that they were synced.
+    pub(super) fn load(
+        journal: &Journal,
+        snapshot: Arc<Snapshot>,
+        news: News,
+    ) -> Result<(Self, Position)> {
+        let meta = &snapshot.catalog.meta;
+        let header = |number| {
+            let missing = || {
+                Error::damaged(
+                    journal::file_name(number),
+                    format!("it does not hold segment {number}"),
+                )
+            };
+            journal.header(number)?.ok_or_else(missing)
+        };
+        let mut replica = Self {
+            current: Segment::new(header(meta.flushed + 1)?, meta.anchor, meta.next_stamp),
+            pending: snapshot.pending()?,
+            catalog: snapshot.catalog.clone(),
+            snapshot: Some(snapshot.clone()),
+            ..Self::default()
+        };
+        let mut synced = news.synced;
+        loop {
+            let (segment, offset) = (replica.current.number, replica.read_on(journal, None)?);
+            if offset > 0 {
+                synced = synced.max(Position { segment, offset });
+            }
+            if !replica.current.is_sealed {
+                break;
+            }
+            replica.advance(replica.current.successor(header(segment + 1)?, u64::MAX));
+        }
+        let end = replica.current.end();
+        if end < synced {
+            let detail = format!("it ends at byte {}, before frames that were synced", end.offset);
+            return Err(Error::damaged(journal::file_name(end.segment), detail));
+        }
+        Ok((replica, synced))
+    }
+
+    /// Applies what other handles wrote. False if that cannot be done from the journal alone.
+    pub(super) fn follow(
+        &mut self,
+        journal: &Journal,
+        tail: Position,
+        usual_size: u64,
+    ) -> Result<bool> {
+        while self.current.number < tail.segment {
+            let number = self.current.number;
+            let (Some(_), Some(next)) = (journal.header(number)?, journal.header(number + 1)?)
+            else {
+                return Ok(false);
+            };
+            self.read_on(journal, None)?;
+            if !self.current.is_sealed {
+                return Ok(false);
+            }
+            self.advance(self.current.successor(next, usual_size));
+        }
+        if self.current.end() < tail {
+            self.read_on(journal, Some(tail.offset))?;
+        }
+        Ok(self.current.end() == tail)
+    }
+
+    fn read_on(&mut self, journal: &Journal, until: Option<u64>) -> Result<u64> {
+        let frames = journal.read_on(&mut self.current, until)?;
+        for mut body in frames.bodies {
+            while !body.is_empty() {
+                let change =
+                    self.current.change(body.start).filter(|change| change.size() <= body.len());
+                let change = change.ok_or(Malformed)?;
+                let (summary, expires) = match change.kind {
+                    Kind::Settled | Kind::Unsettled => {
+                        let record = Record::decode_brief(change.body)?;
+                        let summary =
+                            Summary::of(&record, change.hash, change.body.len(), journal.seed);
+                        (summary, record.expires())
+                    }
+                    Kind::Delete | Kind::Tally => (None, NEVER),
+                };
+                let at = body.start;
+                body.start += change.size();
+                self.file(at, summary, expires)?;
+            }
+        }
+        Ok(frames.synced)
+    }
+
+    /// Enters the change at offset `at` of the current segment.
+    pub(super) fn file(
+        &mut self,
+        at: usize,
+        summary: Option<Summary>,
+        expires: Millis,
+    ) -> Result<()> {
+        let Change { hash, stamp, replaces, .. } = self.current.change(at).ok_or(Malformed)?;
+        if let Replaces::Unsettled { stamp } = replaces {
+            let lost =
+                || Error::damaged(archive::FILE, "it lacks a record that the journal supersedes");
+            self.pending.remove((hash, stamp)).ok_or_else(lost)?;
+        }
+        if let Some(summary) = summary {
+            self.pending.insert(stamp, summary);
+        }
+        Ok(self.current.file(at, expires).ok_or(Malformed)?)
+    }
+
+    pub(super) fn advance(&mut self, next: Segment) {
+        let sealed = std::mem::replace(&mut self.current, next);
+        self.sealed.push_back(Arc::new(sealed));
+    }
+
+    /// Moves on to a newer snapshot. The replica has seen every segment that it holds.
+    pub(super) fn adopt(&mut self, snapshot: Arc<Snapshot>) -> Result<()> {
+        let flushed = snapshot.catalog.meta.flushed;
+        if !(self.catalog.meta.flushed..self.current.number).contains(&flushed) {
+            return Err(Error::damaged(archive::FILE, "it is out of step with the journal"));
+        }
+        self.sealed.retain(|segment| segment.number > flushed);
+        self.catalog = snapshot.catalog.clone();
+        self.snapshot = Some(snapshot);
+        Ok(())
+    }
+
+    pub(super) fn tail(&self) -> Tail {
+        Tail { epoch: self.epoch, position: self.current.end() }
+    }
+
+    pub(super) fn is_current(&self, news: News) -> bool {
+        news.tail == Some(self.tail()) && news.generation <= self.catalog.meta.generation
+    }
+
+    /// Whether the file of the next segment holds one that is flushed.
+    pub(super) fn can_rotate(&self) -> bool {
+        self.sealed.len() < RING - 1
+    }
+
+    pub(super) fn snapshot(&self) -> Result<&Snapshot> {
+        self.snapshot.as_deref().ok_or(Error::Internal("a replica was read without a snapshot"))
+    }
+
+    /// Newest first.
+    pub(super) fn segments(&self) -> impl Iterator<Item = &Segment> + Clone {
+        std::iter::once(&self.current).chain(self.sealed.iter().rev().map(|segment| &**segment))
+    }
+
+    pub(super) fn find_recent(&self, hash: u64, name: NameRef<'_>) -> Option<Found<'_>> {
+        let is_it = |(change, _): &(Change<'_>, _)| change.body.starts_with(name.as_bytes());
+        self.segments()
+            .find_map(|segment| segment.with_hash(hash).find(is_it))
+            .map(Found::in_journal)
+    }
+
+    /// The key's record, whether or not it has expired.
+    pub(super) fn find(&self, hash: u64, name: NameRef<'_>) -> Result<Option<Found<'_>>> {
+        let found = match self.find_recent(hash, name) {
+            None => self.flushed(hash)?.into_iter().find(|found| found.name() == Some(name)),
+            recent => recent,
+        };
+        Ok(found.filter(|found| found.kind != Kind::Delete))
+    }
+
+    /// The record of every key that has this hash.
+    pub(super) fn find_all(&self, hash: u64) -> Result<Vec<Found<'_>>> {
+        let recent =
+            self.segments().flat_map(|segment| segment.with_hash(hash)).map(Found::in_journal);
+        let mut latest: Vec<Found<'_>> = Vec::new();
+        for found in recent.chain(self.flushed(hash)?) {
+            if !latest.iter().any(|newer| newer.name() == found.name()) {
+                latest.push(found);
+            }
+        }
+        latest.retain(|found| found.kind != Kind::Delete);
+        Ok(latest)
+    }
+
+    pub(super) fn find_unsettled(&self, (hash, stamp): Locator) -> Result<Found<'_>> {
+        let mut recent = self.segments().flat_map(|segment| segment.with_hash(hash));
+        Ok(match recent.find(|(change, _)| change.stamp == stamp) {
+            Some(change) => Found::in_journal(change),
+            None => Found::in_archive(Kind::Unsettled, stamp, self.snapshot()?.unsettled(stamp)?),
+        })
+    }
+
+    /// The archive's records with this hash. The journal may supersede the settled ones.
+    fn flushed(&self, hash: u64) -> Result<Vec<Found<'_>>> {
+        let snapshot = self.snapshot()?;
+        let mut found = Vec::new();
+        for stamp in self.pending.stamps(hash).filter(|&stamp| stamp < self.catalog.meta.next_stamp)
+        {
+            found.push(Found::in_archive(Kind::Unsettled, stamp, snapshot.unsettled(stamp)?));
+        }
+        for place in self.index.places(hash, snapshot)? {
+            if let Some((stamp, bytes)) = snapshot.settled(place)? {
+                found.push(Found::in_archive(Kind::Settled, stamp, bytes));
+            }
+        }
+        Ok(found)
+    }
+}

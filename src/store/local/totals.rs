@@ -1,0 +1,44 @@
+//! The archive's counters, brought up to date with what is still in the journal.
+
+use super::LocalStore;
+use super::journal::{Kind, Replaces};
+use super::replica::Replica;
+use crate::error::Result;
+use crate::proto::{Malformed, Millis, Record};
+use crate::store::{Counters, Totals};
+
+impl LocalStore {
+    pub(super) fn totals_of(&self, replica: &Replica, now: Millis) -> Result<Totals> {
+        let snapshot = replica.snapshot()?;
+        let mut totals = Totals {
+            scopes: snapshot.counters()?,
+            sweep_backlog: replica.catalog.expired_rows(now),
+            disk_bytes: 0,
+        };
+        for (age, segment) in replica.segments().enumerate() {
+            let (newer, older) = (replica.segments().take(age), replica.segments().skip(age + 1));
+            for (scope, counters) in &segment.tallies.0 {
+                totals.scopes.add(scope, *counters);
+            }
+            for change in segment.net_changes() {
+                let name = change.name().ok_or(Malformed)?;
+                let hash = self.hash(name);
+                if change.kind == Kind::Settled
+                    && !newer.clone().any(|newer| newer.contains(hash, name))
+                {
+                    let record = Record::decode_brief(change.body)?;
+                    totals.scopes.add(name.top_scope(), Counters::of(record.state(), 1));
+                    totals.sweep_backlog += u64::from(record.expires() <= now);
+                }
+                if change.replaces == Replaces::Settled
+                    && !older.clone().any(|older| older.contains(hash, name))
+                    && let Some((_, bytes)) = snapshot.find_settled(&replica.index, hash, name)?
+                {
+                    let state = Record::decode_brief(&bytes)?.state();
+                    totals.scopes.add(name.top_scope(), Counters::of(state, -1));
+                }
+            }
+        }
+        Ok(totals)
+    }
+}

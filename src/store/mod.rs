@@ -1,0 +1,194 @@
+//! Where records are kept. A store blocks, spawns no threads, and is handed its time and its
+//! randomness, so that one seeded thread can drive several of them.
+
+pub(crate) mod local;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bincode::{Decode, Encode};
+
+use crate::error::{Damage, Error, Result};
+use crate::proto::{Answer, Entry, Millis, Op, ScopePath, State};
+
+pub(crate) trait Store: Send + Sync {
+    /// What the tickets of this handle carry. Their holds last as long as the handle does.
+    fn owner(&self) -> u64;
+
+    /// Decides the operations in order, each seeing those before it, and gives one answer each.
+    /// An operation that is answered with an error changed nothing.
+    fn apply(&self, group: &Group<'_>) -> Result<Vec<Result<Answer>>, Failure>;
+
+    /// Answers from a settled record, if that needs no write and no turn in a group.
+    fn peek(&self, op: &Op, may_block: bool) -> Option<Answer>;
+
+    /// Every key that matches and exists throughout, once, in pages of bounded size.
+    fn scan(self: Arc<Self>, filter: Filter) -> Pages<'static, Entry>;
+
+    fn totals(&self) -> Result<Totals>;
+
+    /// Does one bounded step of upkeep.
+    fn maintain(&self, effort: Effort) -> Result<Progress>;
+
+    /// The whole ledger as of one moment.
+    fn export(&self) -> Result<Export<'_>>;
+
+    fn verify(&self) -> Result<Verification>;
+
+    fn compact(&self) -> Result<()>;
+
+    /// The last call before the store is dropped.
+    fn close(&self) -> Result<()>;
+}
+
+pub(crate) type Pages<'a, T> = Box<dyn Iterator<Item = Result<Vec<T>>> + Send + 'a>;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Group<'a> {
+    pub ops: &'a [Op],
+    /// Replays and mismatches to add, by top-level scope.
+    pub tallies: &'a [(Arc<str>, Counters)],
+    pub draining: bool,
+    /// Whether nobody will hear the answers, so that being visible to other handles is enough.
+    pub skip_sync: bool,
+}
+
+/// A group that failed as a whole.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub error: Error,
+    /// Whether it may have taken effect all the same.
+    pub uncertain: bool,
+}
+
+impl Failure {
+    pub(crate) fn certain(error: Error) -> Self {
+        let uncertain = false;
+        Self { error, uncertain }
+    }
+
+    pub(crate) fn uncertain(error: Error) -> Self {
+        let uncertain = true;
+        Self { error, uncertain }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Filter {
+    /// Nested scopes match too.
+    pub scope: ScopePath,
+    /// Empty for every state.
+    pub states: Vec<State>,
+}
+
+impl Filter {
+    pub(crate) fn wants(&self, state: State) -> bool {
+        self.states.is_empty() || self.states.contains(&state)
+    }
+}
+
+/// What is counted for each top-level scope.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct Counters {
+    pub completed: i64,
+    pub refused: i64,
+    pub duplicates: i64,
+    pub mismatches: i64,
+}
+
+impl Counters {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.completed = self.completed.wrapping_add(other.completed);
+        self.refused = self.refused.wrapping_add(other.refused);
+        self.duplicates = self.duplicates.wrapping_add(other.duplicates);
+        self.mismatches = self.mismatches.wrapping_add(other.mismatches);
+    }
+
+    /// `count` more keys in `state`.
+    pub(crate) fn of(state: State, count: i64) -> Self {
+        Self {
+            completed: if state == State::Completed { count } else { 0 },
+            refused: if state == State::Refused { count } else { 0 },
+            ..Self::default()
+        }
+    }
+}
+
+/// Counters by the name of their top-level scope.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ScopeCounters(pub BTreeMap<Vec<u8>, Counters>);
+
+impl ScopeCounters {
+    pub(crate) fn add(&mut self, scope: &[u8], counters: Counters) {
+        match self.0.get_mut(scope) {
+            Some(sum) => sum.add(counters),
+            None => drop(self.0.insert(scope.to_vec(), counters)),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Totals {
+    /// Settled keys count until they are swept.
+    pub scopes: ScopeCounters,
+    pub sweep_backlog: u64,
+    pub disk_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effort {
+    /// Only what callers cannot go on without. Nothing is swept.
+    Minimal,
+    /// What is due, once enough has gathered to be worth a commit.
+    Routine,
+    /// All that can be done now.
+    Thorough,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Progress {
+    pub swept: u64,
+    /// How long until the next step is due; zero if there is more to do.
+    pub rest: Duration,
+}
+
+pub(crate) struct Export<'a> {
+    pub now: Millis,
+    /// Greater than every token that the ledger has given out.
+    pub next_token: u64,
+    pub counters: ScopeCounters,
+    /// Encoded records, each key once.
+    pub records: Pages<'a, Vec<u8>>,
+}
+
+/// What [`Ledger::verify`](crate::Ledger::verify) found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+#[must_use = "a damaged ledger is reported here, not as an error"]
+pub struct Verification {
+    /// How many stored records passed their checks.
+    pub records: u64,
+    /// What is damaged; at most the first hundred findings.
+    pub damage: Vec<Damage>,
+}
+
+impl Verification {
+    /// Whether nothing is damaged.
+    pub fn is_sound(&self) -> bool {
+        self.damage.is_empty()
+    }
+
+    /// Records damage, and passes every other error on.
+    pub(crate) fn note<T>(&mut self, checked: Result<T>) -> Result<Option<T>> {
+        match checked {
+            Err(Error::Damaged(damage)) => {
+                if self.damage.len() < 100 && !self.damage.contains(&damage) {
+                    self.damage.push(damage);
+                }
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The canonical bytes that fingerprints hash. `docs/fingerprints.md` specifies them.
+
+mod walk;
+
+pub(super) use walk::walk;
+
+pub(super) mod tag {
+    pub const NONE: u8 = b'n';
+    pub const SOME: u8 = b'?';
+    pub const UNIT: u8 = b'u';
+    pub const FALSE: u8 = b'f';
+    pub const TRUE: u8 = b't';
+    pub const NON_NEGATIVE: u8 = b'+';
+    pub const NEGATIVE: u8 = b'-';
+    pub const FLOAT: u8 = b'.';
+    pub const DECIMAL: u8 = b'd';
+    pub const TEXT: u8 = b's';
+    pub const BYTES: u8 = b'b';
+    pub const VARIANT: u8 = b'v';
+    pub const LIST: u8 = b'[';
+    pub const SET: u8 = b'(';
+    pub const MAP: u8 = b'{';
+    pub const END: u8 = b';';
+}
+
+/// Canonical bytes under construction.
+#[derive(Default)]
+pub(super) struct Canon {
+    pub bytes: Vec<u8>,
+    /// The members of every unordered container that is still open, innermost last.
+    members: Vec<Member>,
+    scratch: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+struct Member {
+    start: usize,
+    /// Where the part that it sorts by ends.
+    key_end: usize,
+    end: usize,
+}
+
+impl Canon {
+    #[expect(clippy::cast_possible_truncation, reason = "LEB128 takes seven bits at a time")]
+    pub(super) fn number(&mut self, tag: u8, mut number: u128) {
+        self.bytes.push(tag);
+        while number >= 0x80 {
+            self.bytes.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.bytes.push(number as u8);
+    }
+
+    pub(super) fn string(&mut self, tag: u8, bytes: &[u8]) {
+        self.number(tag, bytes.len() as u128);
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Opens a container, and gives the mark that closes it.
+    pub(super) fn open(&mut self, tag: u8) -> usize {
+        self.bytes.push(tag);
+        self.members.len()
+    }
+
+    /// Notes that the bytes from `start` on are one member of an unordered container.
+    pub(super) fn member(&mut self, start: usize, key_end: usize) {
+        let end = self.bytes.len();
+        self.members.push(Member { start, key_end, end });
+    }
+
+    /// Sorts the members noted since `mark`. Equal keys keep their order, on which the meaning
+    /// of a repeated JSON key depends.
+    pub(super) fn close(&mut self, mark: usize) {
+        let members = &mut self.members[mark..];
+        let key = |member: &Member| &self.bytes[member.start..member.key_end];
+        if !members.is_sorted_by_key(key) {
+            let start = members[0].start;
+            members.sort_by_key(key);
+            self.scratch.clear();
+            for member in &*members {
+                self.scratch.extend_from_slice(&self.bytes[member.start..member.end]);
+            }
+            self.bytes[start..].copy_from_slice(&self.scratch);
+        }
+        self.members.truncate(mark);
+        self.bytes.push(tag::END);
+    }
+}

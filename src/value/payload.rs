@@ -1,0 +1,133 @@
+//! The ways to make and read a [`Payload`].
+
+use std::any::type_name;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{canonical, nesting};
+use crate::error::{DecodeError, Error, Result};
+use crate::proto::{Codec, Payload};
+
+impl Payload {
+    /// Encodes a value as MessagePack with field names, so that it survives changes to its type.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Encode`] if the value's `Serialize` fails, and [`Error::TooDeep`] past 128 levels.
+    pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
+        nesting::check(value)?;
+        let mut bytes = Vec::with_capacity(256);
+        // serde decodes flattened and untagged values as human-readable, whatever the format.
+        let mut encoder =
+            rmp_serde::Serializer::new(&mut bytes).with_struct_map().with_human_readable();
+        value.serialize(&mut encoder).map_err(|error| Error::Encode(error.to_string()))?;
+        let codec = Codec::MessagePack;
+        Ok(Self { codec, bytes })
+    }
+
+    /// Encodes a value, and checks that it decodes to the same value.
+    ///
+    /// # Errors
+    ///
+    /// As for [`encode`](Self::encode), and [`Error::NotReplayable`] if it does not.
+    pub fn encode_checked<T: Serialize + DeserializeOwned>(value: &T) -> Result<Self> {
+        let payload = Self::encode(value)?;
+        match payload.decode::<T>() {
+            Ok(replayed) if canonical::walk(&replayed)? == canonical::walk(value)? => Ok(payload),
+            _ => Err(Error::NotReplayable { type_name: type_name::<T>() }),
+        }
+    }
+
+    /// Bytes that are stored and replayed untouched.
+    pub fn raw(bytes: impl Into<Vec<u8>>) -> Self {
+        Self { codec: Codec::Raw, bytes: bytes.into() }
+    }
+
+    /// No result. The key settles, and its retries learn only that.
+    pub fn unavailable() -> Self {
+        Self { codec: Codec::Unavailable, bytes: Vec::new() }
+    }
+
+    /// Whether there is anything to read.
+    pub fn is_available(&self) -> bool {
+        self.codec != Codec::Unavailable
+    }
+
+    /// Whether it was made by [`raw`](Self::raw).
+    pub fn is_raw(&self) -> bool {
+        self.codec == Codec::Raw
+    }
+
+    /// The bytes as stored.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::ResultUnavailable`] if the result was never saved.
+    pub fn bytes(&self) -> Result<&[u8]> {
+        self.is_available().then_some(&*self.bytes).ok_or(Error::ResultUnavailable)
+    }
+
+    /// Takes the bytes as stored.
+    ///
+    /// # Errors
+    ///
+    /// As for [`bytes`](Self::bytes).
+    pub fn into_bytes(self) -> Result<Vec<u8>> {
+        self.bytes()?;
+        Ok(self.bytes)
+    }
+
+    /// Decodes the value.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::ResultUnavailable`] if the result was never saved. [`Error::Decode`], which
+    /// carries the bytes, if they are raw or do not fit `T`.
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
+        let bytes = self.bytes()?;
+        let fail = |detail| {
+            Error::Decode(Box::new(DecodeError {
+                type_name: type_name::<T>(),
+                bytes: bytes.to_vec(),
+                detail,
+            }))
+        };
+        if self.is_raw() {
+            return Err(fail("the bytes were saved raw; read them with `bytes`".to_owned()));
+        }
+        let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
+        // An enum variant with fields takes two of MessagePack's levels.
+        decoder.set_max_depth(2 * nesting::MAX_DEPTH + 2);
+        T::deserialize(&mut decoder).map_err(|error| fail(error.to_string()))
+    }
+}
+
+/// What can be stored: a reference to any `Serialize` value, or a ready [`Payload`].
+pub trait IntoPayload {
+    /// Encodes it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Payload::encode`].
+    fn into_payload(self) -> Result<Payload>;
+}
+
+impl<T: Serialize + ?Sized> IntoPayload for &T {
+    fn into_payload(self) -> Result<Payload> {
+        Payload::encode(self)
+    }
+}
+
+impl IntoPayload for Payload {
+    fn into_payload(self) -> Result<Payload> {
+        Ok(self)
+    }
+}
+
+/// A failure to encode settles the key without its result, like any other.
+impl IntoPayload for Result<Payload> {
+    fn into_payload(self) -> Result<Payload> {
+        self
+    }
+}
