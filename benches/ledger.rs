@@ -76,7 +76,7 @@ fn main() {
         println!(
             "peak memory: {} MiB at {keys} keys (goal {})",
             peak >> 20,
-            (16 * keys >> 20) + 128
+            ((16 * keys) >> 20) + 128
         );
     }
 }

@@ -94,7 +94,7 @@ impl Scope {
     /// then twice as long each time, up to `longest`. The default is 1 second, up to an hour.
     pub fn redelivery_delay(&self, first: Duration, longest: Duration) -> Self {
         self.with_policy(|policy| {
-            (policy.first_delay, policy.longest_delay) = (millis(first), millis(longest))
+            (policy.first_delay, policy.longest_delay) = (millis(first), millis(longest));
         })
     }
 

@@ -57,9 +57,9 @@ impl Janitor {
         let work = move || {
             let (alarm, mut backoff) = (alarm, FIRST_BACKOFF);
             loop {
-                let step = catch_unwind(AssertUnwindSafe(&mut chore));
+                let outcome = catch_unwind(AssertUnwindSafe(&mut chore));
                 let goes_on =
-                    match step.unwrap_or(Err(Error::Internal("a background chore panicked"))) {
+                    match outcome.unwrap_or(Err(Error::Internal("a background chore panicked"))) {
                         Ok(rest) => {
                             backoff = FIRST_BACKOFF;
                             channel::select_biased! {

@@ -122,9 +122,10 @@ impl Session<'_> {
         for locator in self.select(op, selection)? {
             let stepped = self.name_at(locator).and_then(|name| {
                 // Scopes are queued by hash, and hashes collide.
-                let answer = match name.view().scope() == op.name.view().scope() {
-                    true => self.step(name.view(), op, gate)?,
-                    false => Answer::Nothing,
+                let answer = if name.view().scope() == op.name.view().scope() {
+                    self.step(name.view(), op, gate)?
+                } else {
+                    Answer::Nothing
                 };
                 Ok((name, answer))
             });

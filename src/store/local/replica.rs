@@ -71,7 +71,8 @@ impl Replica {
         snapshot: Arc<Snapshot>,
         news: News,
     ) -> Result<(Self, Position)> {
-        let meta = &snapshot.catalog.meta;
+        let catalog = snapshot.catalog.clone();
+        let meta = &catalog.meta;
         let header = |number| {
             let missing = || {
                 Error::damaged(
@@ -84,8 +85,8 @@ impl Replica {
         let mut replica = Self {
             current: Segment::new(header(meta.flushed + 1)?, meta.anchor, meta.next_stamp),
             pending: snapshot.pending()?,
-            catalog: snapshot.catalog.clone(),
-            snapshot: Some(snapshot.clone()),
+            catalog: catalog.clone(),
+            snapshot: Some(snapshot),
             ..Self::default()
         };
         let mut synced = news.synced;

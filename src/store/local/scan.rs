@@ -98,7 +98,7 @@ impl Cursor {
                 match archive::class_of(Record::decode_brief(change.body)?.retention) {
                     same if same == class => self.recent.push((change.hash, change.stamp)),
                     later if later > class => {
-                        next_class = Some(next_class.map_or(later, |next| next.min(later)))
+                        next_class = Some(next_class.map_or(later, |next| next.min(later)));
                     }
                     _ => {}
                 }

@@ -29,7 +29,7 @@ impl Edit<'_> {
             // Another process got there first.
             return Ok(0);
         }
-        let mut expired = 0;
+        let mut dropped = 0;
         let mut classes = BTreeMap::<u8, Vec<Arrival<'_>>>::new();
         let (mut unsettled, mut pending) =
             (self.open(Table::Unsettled)?, self.open(Table::Pending)?);
@@ -52,7 +52,7 @@ impl Edit<'_> {
             let record = Record::decode_brief(body)?;
             let expires = record.expires();
             if expires <= now {
-                expired += 1;
+                dropped += 1;
                 continue;
             }
             self.added(&record, body.len());
@@ -75,7 +75,7 @@ impl Edit<'_> {
         self.meta.flushed = segment.number;
         self.meta.next_stamp = segment.next_stamp;
         self.meta.anchor = segment.anchor;
-        Ok(expired)
+        Ok(dropped)
     }
 
     /// Empties the row that a change supersedes, unless it is swept. The row stays, so that a

@@ -1,0 +1,3 @@
+# The README's command, and then what the features add.
+cargo test
+cargo test --locked --all-features
