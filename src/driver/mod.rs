@@ -129,7 +129,9 @@ impl Driver {
             let timed_out = since.get_or_insert_with(Instant::now).elapsed() >= self.busy_timeout;
             let deferred: Vec<_> = heard.iter_mut().filter(|heard| is_deferred(heard)).collect();
             if timed_out {
-                deferred.into_iter().for_each(|(_, answer)| *answer = Err(Error::Busy));
+                for (_, answer) in deferred {
+                    *answer = Err(Error::Busy);
+                }
                 break;
             }
             mode.sleep(Duration::from_millis(1)).await;

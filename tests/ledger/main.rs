@@ -1,0 +1,11 @@
+//! The ledger through its public API. `behaviour` holds for every store; the rest is about files.
+
+mod behaviour;
+mod fingerprints;
+mod growth;
+mod janitor;
+mod opening;
+mod processes;
+mod site;
+#[path = "../support/mod.rs"]
+mod support;
