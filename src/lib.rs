@@ -43,6 +43,9 @@ mod disk;
 mod driver;
 mod error;
 mod proto;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod sim;
 mod store;
 mod telemetry;
 mod value;

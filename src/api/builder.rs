@@ -147,8 +147,8 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// [`Error::NotALedger`], [`Error::NewerFormat`], [`Error::NetworkFilesystem`] and
-    /// [`Error::Damaged`] leave what is there untouched. Also [`Error::Busy`] and [`Error::Io`].
+    /// [`Error::NotALedger`], [`Error::NewerFormat`] and [`Error::NetworkFilesystem`] leave what
+    /// is there untouched. Also [`Error::Damaged`], [`Error::Busy`] and [`Error::Io`].
     pub fn open(self, path: impl AsRef<Path>) -> Result<Ledger> {
         self.open_local(path.as_ref(), true, None)
     }

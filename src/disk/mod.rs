@@ -3,6 +3,8 @@
 pub(crate) mod os;
 mod patience;
 mod real;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod simulated;
 
 use std::io;
 use std::ops::Bound;

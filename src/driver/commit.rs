@@ -5,13 +5,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::slot::{Heard, Slot};
-use super::sync::{Condvar, Mutex, thread};
+use super::sync::{Condvar, Instant, Mutex, thread};
 use crate::error::{Error, Result};
 use crate::proto::{Answer, Op};
-use crate::store::{Counters, Failure, Group, Store};
+use crate::store::{Counters, Failure, Group};
 
 /// The longest that a leader waits for company, however slow the disk.
 const LONGEST_LINGER: Duration = Duration::from_micros(200);
@@ -49,8 +49,12 @@ struct Queue {
     closed: bool,
 }
 
-pub(super) struct Committer {
-    store: Arc<dyn Store>,
+/// [`Store::apply`](crate::store::Store::apply), which is all of the store that this needs.
+pub(crate) type Apply =
+    Box<dyn Fn(&Group<'_>) -> Result<Vec<Result<Answer>>, Failure> + Send + Sync>;
+
+pub(crate) struct Committer {
+    apply: Apply,
     queue: Mutex<Queue>,
     helper: Condvar,
     /// Asks for a call to `tidy`.
@@ -58,12 +62,12 @@ pub(super) struct Committer {
 }
 
 impl Committer {
-    pub(super) fn new(store: Arc<dyn Store>, untidy: Arc<dyn Fn() + Send + Sync>) -> Self {
-        Self { store, queue: Mutex::default(), helper: Condvar::new(), untidy }
+    pub(crate) fn new(apply: Apply, untidy: Arc<dyn Fn() + Send + Sync>) -> Self {
+        Self { apply, queue: Mutex::default(), helper: Condvar::new(), untidy }
     }
 
     /// Queues the operations. For a `blocking` caller, the reply is ready on return.
-    pub(super) fn submit(self: &Arc<Self>, ops: Vec<Op>, blocking: bool) -> Reply {
+    pub(crate) fn submit(self: &Arc<Self>, ops: Vec<Op>, blocking: bool) -> Reply {
         if blocking {
             return Reply { heard: self.run(ops, false), waiting: None };
         }
@@ -74,7 +78,7 @@ impl Committer {
     }
 
     /// Applies operations whose answers nobody needs.
-    pub(super) fn let_go(&self, ops: Vec<Op>, blocking: bool) {
+    pub(crate) fn let_go(&self, ops: Vec<Op>, blocking: bool) {
         if blocking {
             self.run(ops, true);
         } else {
@@ -83,7 +87,7 @@ impl Committer {
     }
 
     /// Saves the orphans and tallies, if no caller's group has.
-    pub(super) fn tidy(&self) -> Result<()> {
+    pub(crate) fn tidy(&self) -> Result<()> {
         let is_tidy = |queue: &Queue| queue.orphans.is_empty() && queue.tallies.is_empty();
         if is_tidy(&self.queue.lock()) {
             return Ok(());
@@ -92,20 +96,20 @@ impl Committer {
         self.queue.lock().last_error.take().map_or(Ok(()), Err)
     }
 
-    pub(super) fn add_tallies(&self, tallies: Vec<(Arc<str>, Counters)>) {
+    pub(crate) fn add_tallies(&self, tallies: Vec<(Arc<str>, Counters)>) {
         self.queue.lock().tallies.extend(tallies);
     }
 
-    pub(super) fn start_draining(&self) {
+    pub(crate) fn start_draining(&self) {
         self.queue.lock().draining = true;
     }
 
-    pub(super) fn is_draining(&self) -> bool {
+    pub(crate) fn is_draining(&self) -> bool {
         self.queue.lock().draining
     }
 
     /// The helper thread's whole life. It ends after `close`, once nothing is queued for it.
-    pub(super) fn serve(&self) {
+    pub(crate) fn serve(&self) {
         loop {
             let mut queue = self.queue.lock();
             while queue.lead != Lead::Helper {
@@ -119,7 +123,7 @@ impl Committer {
         }
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.queue.lock().closed = true;
         self.helper.notify_one();
     }
@@ -224,7 +228,7 @@ impl Committer {
     /// Gives an answer to each operation, and the orphans that the group leaves.
     fn apply(&self, group: &Group<'_>) -> (Vec<Result<Answer>>, Vec<Op>) {
         // The other callers in the group must hear something, whatever happens.
-        let applied = catch_unwind(AssertUnwindSafe(|| self.store.apply(group)))
+        let applied = catch_unwind(AssertUnwindSafe(|| (self.apply)(group)))
             .unwrap_or_else(|_| Err(Failure::uncertain(Error::Internal("the store panicked"))));
         let (answers, uncertain) = match applied {
             Ok(answers) => (answers, group.skip_sync),
@@ -245,13 +249,13 @@ impl Committer {
 
 /// The answers to one submission. Dropped before [`accept`](Self::accept), it gives back whatever
 /// the operations acquired.
-pub(super) struct Reply {
+pub(crate) struct Reply {
     heard: Vec<Heard>,
     waiting: Option<(Arc<Slot>, Arc<Committer>, Vec<Op>)>,
 }
 
 impl Reply {
-    pub(super) fn accept(mut self) {
+    pub(crate) fn accept(mut self) {
         self.waiting = None;
     }
 }

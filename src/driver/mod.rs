@@ -1,6 +1,8 @@
 //! All of a handle's threads, and the way that callers reach its store.
 
 mod commit;
+#[cfg(test)]
+mod interleavings;
 mod janitor;
 mod mode;
 mod signals;
@@ -10,6 +12,7 @@ mod tally;
 /// What group commit synchronises with. Its tests swap in a scheduler that they control.
 mod sync {
     pub(super) use std::thread;
+    pub(super) use std::time::Instant;
 
     pub(super) use parking_lot::{Condvar, Mutex};
 }
@@ -19,7 +22,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use self::commit::Committer;
+pub(crate) use self::commit::Committer;
 pub(crate) use self::janitor::{Alarm, Janitor, Reporter, report};
 pub(crate) use self::mode::{Mode, block_on};
 pub(crate) use self::signals::{Holds, Signals};
@@ -57,7 +60,9 @@ pub(crate) struct Driver {
 impl Driver {
     pub(crate) fn start(store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
         let Settings { effort, busy_timeout, alarm, reporter } = settings;
-        let committer = Arc::new(Committer::new(store.clone(), alarm.ringer()));
+        let applied = store.clone();
+        let committer =
+            Arc::new(Committer::new(Box::new(move |group| applied.apply(group)), alarm.ringer()));
         let tallies = Arc::new(Tallies::default());
 
         let (upkept, queue, counts) = (store.clone(), committer.clone(), tallies.clone());

@@ -133,6 +133,19 @@ impl Record<'_> {
         }
     }
 
+    /// How many callers may yet end a hold on it. One that passed its deadline may still be working.
+    pub(crate) fn holders(&self) -> usize {
+        let is_late = match self.phase {
+            Phase::InDoubt { doubt, run: Some(_), .. }
+            | Phase::Running {
+                run: Run { before: Before::InDoubt { doubt, runner: Some(_), .. }, .. },
+                ..
+            } => doubt.cause == Cause::DeadlinePassed,
+            _ => false,
+        };
+        usize::from(self.hold().is_some()) + usize::from(is_late)
+    }
+
     pub(crate) fn run(&self) -> Option<Run> {
         match self.phase {
             Phase::Running { run, .. } => Some(run),

@@ -41,6 +41,14 @@ pub(crate) struct Anchor {
 }
 
 impl Anchor {
+    pub(crate) fn words(self) -> [u64; 4] {
+        [self.reading.boot_id, self.reading.uptime, self.reading.wall, self.now]
+    }
+
+    pub(crate) fn from_words([boot_id, uptime, wall, now]: [u64; 4]) -> Self {
+        Self { reading: Reading { boot_id, uptime, wall }, now }
+    }
+
     /// The anchor as of a later reading. From the default anchor, that is the wall clock.
     pub(crate) fn at(self, reading: Reading) -> Self {
         let elapsed = if reading.boot_id == self.reading.boot_id {

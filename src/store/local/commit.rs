@@ -3,43 +3,28 @@
 use parking_lot::MutexGuard;
 
 use super::LocalStore;
-use super::head::Tail;
 use super::journal::{Change, Kind, Replaces};
 use super::pending::{Locator, Summary, scope_hash};
 use super::replica::Found;
-use super::session::{Session, Writer};
+use super::session::Session;
 use crate::error::{Error, Result};
 use crate::proto::{
-    Action, Answer, Decision, Facts, Gate, NEVER, Name, NameRef, Op, Record, Selection, Write,
-    decide,
+    Action, Answer, Decision, Facts, Gate, Millis, NEVER, Name, NameRef, Op, Record, Selection,
+    Write, decide,
 };
 use crate::store::{Failure, Group};
 
-/// Answers that may not be given until the journal is durable up to `tail`.
-pub(super) struct Appended {
-    pub answers: Vec<Result<Answer>>,
-    pub tail: Tail,
-}
-
 impl LocalStore {
-    pub(super) fn commit(&self, group: &Group<'_>) -> Result<Vec<Result<Answer>>, Failure> {
-        let mut writer = self.writer.lock();
-        let Appended { answers, tail } = self.append(&mut writer, group)?;
-        if !group.skip_sync {
-            self.make_durable(&mut writer, tail).map_err(Failure::uncertain)?;
-        }
-        // Groups follow each other without a pause, and would starve the janitor.
-        MutexGuard::unlock_fair(writer);
-        Ok(answers)
-    }
-
-    pub(super) fn append(
+    /// `witness` sees the answers, and the time, before they are written. The simulator needs
+    /// them to know what a failed group may have done.
+    pub(crate) fn commit(
         &self,
-        writer: &mut Writer,
         group: &Group<'_>,
-    ) -> Result<Appended, Failure> {
+        witness: impl FnOnce(&[Result<Answer>], Millis),
+    ) -> Result<Vec<Result<Answer>>, Failure> {
         self.touch();
-        let mut session = self.session(writer).map_err(Failure::certain)?;
+        let mut writer = self.writer.lock();
+        let mut session = self.session(&mut writer).map_err(Failure::certain)?;
         session.rotate_if_full().map_err(Failure::certain)?;
         let replica = &session.replica;
         let gate = if group.draining {
@@ -51,27 +36,31 @@ impl LocalStore {
             Gate::Open
         };
 
-        let answers = group.ops.iter().map(|op| session.execute(op, gate)).collect();
+        let answers: Vec<_> = group.ops.iter().map(|op| session.execute(op, gate)).collect();
         for (scope, counters) in group.tallies {
             // A failure that matters to the frame shows in `finish`.
             let _ = session.push_tally(scope.as_bytes(), *counters);
         }
-        session.finish().map_err(Failure::uncertain)?;
-        let tail = session.replica.tail();
-        Ok(Appended { answers, tail })
+        witness(&answers, session.now());
+        let tail = session.finish().map_err(Failure::uncertain)?;
+        if !group.skip_sync {
+            self.make_durable(&mut writer, tail).map_err(Failure::uncertain)?;
+        }
+        // Groups follow each other without a pause, and would starve the janitor.
+        MutexGuard::unlock_fair(writer);
+        Ok(answers)
     }
 
-    /// Appends and syncs a frame with no changes, if there is room.
-    pub(super) fn mark(&self) -> Result<()> {
+    /// Appends a frame with no changes, which says that all before it was synced, so that rot
+    /// in any of that is seen as damage.
+    pub(crate) fn vouch(&self) -> Result<()> {
         let mut writer = self.writer.lock();
         let mut session = self.session(&mut writer)?;
         session.rotate_if_full()?;
-        if matches!(session.make_spare_room(0), Ok(true)) {
+        if session.make_spare_room(0)? {
             session.open_frame();
         }
-        session.finish()?;
-        let tail = session.replica.tail();
-        drop(session);
+        let tail = session.finish()?;
         self.make_durable(&mut writer, tail)
     }
 
@@ -98,7 +87,7 @@ impl LocalStore {
             Action::Get => Record::decode(&found.bytes),
             _ => Record::decode_brief(&found.bytes),
         };
-        let now = replica.current.anchor.at(self.config.clock.read()).now;
+        let now = replica.anchor?.at(self.config.clock.read()).now;
         let decision = decide(name, Some(record.ok()?), op, &self.facts(None, now).ok()?);
         matches!(decision.write, Write::Nothing).then_some(decision.answer.ok()?)
     }

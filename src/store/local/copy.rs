@@ -41,7 +41,6 @@ pub(crate) fn import(disk: Arc<dyn Disk>, config: Config, export: Export<'_>) ->
         session.rotate_if_full()?;
         fill(&mut session)?;
         session.finish()?;
-        drop(session);
         drop(writer);
         store.flush_sealed()
     };
@@ -71,7 +70,7 @@ pub(crate) fn import(disk: Arc<dyn Disk>, config: Config, export: Export<'_>) ->
         })?;
     }
     store.flush_all()?;
-    store.mark()?;
+    store.vouch()?;
     identity.publish(store.head.file())?;
     Ok(keys)
 }

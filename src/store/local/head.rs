@@ -10,12 +10,14 @@ use std::time::Duration;
 use super::journal::Position;
 use super::{Entropy, seal};
 use crate::disk::{File, Patience, Sharing, byte};
+use crate::proto::Anchor;
 
 pub(super) const PAGE: u64 = 4096;
 const TAIL: usize = 0;
 const SYNCED: usize = TAIL + seal::size(3);
 const GENERATION: usize = SYNCED + seal::size(2);
-pub(super) const SIZE: usize = GENERATION + seal::size(1);
+const ANCHOR: usize = GENERATION + seal::size(1);
+pub(super) const SIZE: usize = ANCHOR + seal::size(4);
 
 /// Lock bytes lie far past the data, since Windows locks also block reads.
 const APPEND_LOCK: u64 = 1 << 32;
@@ -89,16 +91,25 @@ impl Head {
         Ok(owner >> OWNER_BITS == 0 && self.file.is_locked(byte(FIRST_OWNER + owner))?)
     }
 
-    pub(super) fn read(&self) -> io::Result<News> {
+    fn page(&self) -> io::Result<[u8; SIZE]> {
         let mut page = [0; SIZE];
         match self.file.read(PAGE, &mut page) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 // Only damage shortens the file. The next to publish finds room for every part.
                 self.file.set_len(PAGE + SIZE as u64)?;
-                return Ok(News::default());
+                return Ok([0; SIZE]);
             }
             other => other?,
         }
+        Ok(page)
+    }
+
+    pub(super) fn anchor(&self) -> io::Result<Option<Anchor>> {
+        Ok(self.part(&self.page()?, ANCHOR).map(Anchor::from_words))
+    }
+
+    pub(super) fn read(&self) -> io::Result<News> {
+        let page = self.page()?;
         Ok(News {
             tail: self.part(&page, TAIL).map(|[epoch, segment, offset]| Tail {
                 epoch,
@@ -128,6 +139,11 @@ impl Head {
 
     pub(super) fn publish_generation(&self, generation: u64) -> io::Result<()> {
         self.publish(GENERATION, &[generation])
+    }
+
+    /// The caller holds the append lock.
+    pub(super) fn publish_anchor(&self, anchor: Anchor) -> io::Result<()> {
+        self.publish(ANCHOR, &anchor.words())
     }
 
     fn publish(&self, at: usize, words: &[u64]) -> io::Result<()> {

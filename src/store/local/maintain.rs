@@ -22,6 +22,8 @@ const YIELD: Duration = Duration::from_millis(5);
 #[derive(Default)]
 pub(super) struct Upkeep {
     last_early_seal: Millis,
+    /// The most that the archive has weighed since a full disk had it compacted, and when to try anyway.
+    squeezed: Option<(u64, Millis)>,
 }
 
 /// Garbage may wait for about a hundredth of its retention, so that it goes in batches.
@@ -65,6 +67,9 @@ impl LocalStore {
             self.session(&mut self.writer.lock())?.rotate()?;
         }
         let flushed = self.flush_oldest(effort, now);
+        if let Some((heaviest, _)) = &mut upkeep.squeezed {
+            *heaviest = self.replica.read().catalog.meta.weight.max(*heaviest);
+        }
         // A sweep goes ahead after a failed flush, since it may make the room that the flush lacks.
         let sweeping = if starved && effort == Effort::Routine { Effort::Thorough } else { effort };
         let is_due = sweep_due(&self.replica.read().catalog, sweeping) <= now;
@@ -74,6 +79,7 @@ impl LocalStore {
                 return Ok(Progress { swept: 0, rest: YIELD });
             }
             (Err(Error::Full), Ok(swept @ 1..)) => swept,
+            (Err(Error::Full), Ok(0)) if self.squeeze(&mut upkeep, now) => 0,
             (flushed, swept) => flushed? + swept?,
         };
 
@@ -92,9 +98,7 @@ impl LocalStore {
     }
 
     fn now(&self) -> Result<Millis> {
-        let anchor = Some(self.replica.read())
-            .filter(|replica| replica.epoch != 0)
-            .map(|replica| replica.current.anchor);
+        let anchor = self.replica.read().anchor;
         match anchor {
             Some(anchor) => Ok(anchor.at(self.config.clock.read()).now),
             None => Ok(self.session(&mut self.writer.lock())?.now()),
@@ -110,7 +114,14 @@ impl LocalStore {
         // Without it the flush can still use pages that sweeps have freed.
         let _ = ballast::fill(&*self.disk, self.config.segment_size);
         let index = self.replica.read().index.clone();
-        let flushed = self.edit(effort, |edit| edit.flush(&segment, &index, now));
+        let flush = || self.edit(effort, |edit| edit.flush(&segment, &index, now));
+        let flushed = match flush() {
+            // Dropping what has expired is a sweep, and may use the room kept for one.
+            Err(Error::Full) if segment.garbage_at <= now => {
+                ballast::release(&*self.disk).map_err(Error::from).and_then(|()| flush())
+            }
+            flushed => flushed,
+        };
         *self.flush_error.lock() =
             flushed.clone().err().filter(|error| !matches!(error, Error::Busy));
         flushed
@@ -166,6 +177,26 @@ impl LocalStore {
     pub(super) fn shrink(&self) -> Result<()> {
         let _upkeep = self.upkeep.lock();
         self.flush_all()?;
+        self.compact_archive()
+    }
+
+    /// The last resort of a flush on a full disk. Sweeps free pages inside redb's file, but redb
+    /// may prefer parts of it that were never written, and so have no space behind them.
+    fn squeeze(&self, upkeep: &mut Upkeep, now: Millis) -> bool {
+        let weight = self.replica.read().catalog.meta.weight;
+        let (heaviest, retry_at) = upkeep.squeezed.unwrap_or((weight, now));
+        if heaviest.saturating_sub(weight) < self.config.segment_size.max(weight / 16)
+            && now < retry_at
+        {
+            return false;
+        }
+        let is_done = ballast::release(&*self.disk).is_ok() && self.compact_archive().is_ok();
+        upkeep.squeezed =
+            Some((weight, if is_done { NEVER } else { now.saturating_add(LONGEST_REST) }));
+        is_done
+    }
+
+    fn compact_archive(&self) -> Result<()> {
         let mut writer = self.writer.lock();
         let mut session = self.session(&mut writer)?;
         session.replica.snapshot = None;

@@ -147,8 +147,7 @@ impl LocalStore {
             disk,
             config,
         };
-        // The frame anchors this boot's clock before anyone relies on it.
-        store.mark()?;
+        drop(store.session(&mut store.writer.lock())?);
         Ok(store)
     }
 
@@ -185,7 +184,7 @@ impl Store for LocalStore {
     }
 
     fn apply(&self, group: &Group<'_>) -> Result<Vec<Result<Answer>>, Failure> {
-        self.commit(group)
+        self.commit(group, |_, _| {})
     }
 
     fn peek(&self, op: &Op, may_block: bool) -> Option<Answer> {
@@ -218,8 +217,8 @@ impl Store for LocalStore {
         self.shrink()
     }
 
-    /// A last frame says that all before it was synced, so rot in any of them is seen as damage.
     fn close(&self) -> Result<()> {
-        self.mark()
+        let has_written = self.writer.lock().has_written;
+        if has_written { self.vouch() } else { Ok(()) }
     }
 }

@@ -23,7 +23,7 @@ pub(super) struct Summary {
 impl Summary {
     /// `None` for a settled record.
     pub(super) fn of(record: &Record<'_>, hash: u64, size: usize, seed: u64) -> Option<Self> {
-        let reserve = if record.hold().is_some() { size + SETTLING } else { 0 };
+        let reserve = record.holders() * (size + SETTLING);
         (!record.is_settled()).then(|| Self {
             hash,
             reserve: reserve.try_into().unwrap_or(u32::MAX),

@@ -10,7 +10,7 @@ use super::index::Index;
 use super::journal::{self, Change, Journal, Kind, Position, RING, Replaces, Segment};
 use super::pending::{Locator, Pending, Summary};
 use crate::error::{Error, Result};
-use crate::proto::{Malformed, Millis, NEVER, NameRef, Record};
+use crate::proto::{Anchor, Malformed, Millis, NEVER, NameRef, Record};
 
 impl From<Malformed> for Error {
     fn from(_: Malformed) -> Self {
@@ -54,6 +54,8 @@ impl<'a> Found<'a> {
 pub(super) struct Replica {
     /// Zero while the replica cannot be trusted, which makes the next session rebuild it.
     pub epoch: u64,
+    /// What ledger time counts from, once a session has told the time.
+    pub anchor: Option<Anchor>,
     pub current: Segment,
     /// Sealed and not yet flushed, oldest first.
     pub sealed: VecDeque<Arc<Segment>>,
@@ -184,7 +186,9 @@ impl Replica {
     /// Moves on to a newer snapshot. The replica has seen every segment that it holds.
     pub(super) fn adopt(&mut self, snapshot: Arc<Snapshot>) -> Result<()> {
         let flushed = snapshot.catalog.meta.flushed;
-        if !(self.catalog.meta.flushed..self.current.number).contains(&flushed) {
+        if snapshot.catalog.meta.generation < self.catalog.meta.generation
+            || flushed >= self.current.number
+        {
             return Err(Error::damaged(archive::FILE, "it is out of step with the journal"));
         }
         self.sealed.retain(|segment| segment.number > flushed);

@@ -22,6 +22,7 @@ pub(super) struct Writer {
     pub company: u32,
     /// The segment could not grow, so the next one may have more room.
     pub cramped: bool,
+    pub has_written: bool,
     pub scratch: Vec<u8>,
 }
 
@@ -52,7 +53,7 @@ impl LocalStore {
         let news = self.head.read()?;
         session.catch_up(news)?;
         session.refresh_snapshot(news)?;
-        session.time = session.replica.current.anchor.at(self.config.clock.read());
+        session.tell_time()?;
         Ok(session)
     }
 
@@ -77,26 +78,29 @@ impl<'a> Session<'a> {
         let store = self.store;
         self.writer.synced = self.writer.synced.max(news.synced);
         match news.tail {
-            Some(tail) if tail == self.replica.tail() => return Ok(()),
+            Some(tail) if tail == self.replica.tail() => {}
             Some(tail) if tail.epoch == self.replica.epoch => {
                 self.writer.company = 64;
                 self.replica.epoch = 0;
                 let sealed = self.replica.sealed.len();
-                // Whatever went wrong here, recovery will either mend it or name it.
-                if let Ok(true) =
-                    self.replica.follow(&store.journal, tail.position, store.config.segment_size)
-                {
-                    self.replica.epoch = tail.epoch;
-                    if self.replica.sealed.len() > sealed {
-                        // Whoever flushed may have died before saying so.
-                        self.replica.snapshot = None;
-                    }
-                    return Ok(());
+                // Whatever goes wrong here, recovery will either mend it or name it.
+                let usual = store.config.segment_size;
+                if !self.replica.follow(&store.journal, tail.position, usual).unwrap_or(false) {
+                    return self.recover(news);
+                }
+                self.replica.epoch = tail.epoch;
+                if self.replica.sealed.len() > sealed {
+                    // Whoever flushed may have died before saying so.
+                    self.replica.snapshot = None;
                 }
             }
-            _ => {}
+            _ => return self.recover(news),
         }
-        self.recover(news)
+        // The head is never synced, so a failing disk can set it back. Frames must not be overwritten.
+        if store.journal.continues(&self.replica.current)? {
+            return self.recover(news);
+        }
+        Ok(())
     }
 
     /// Rebuilds the replica from the files: on opening, after an error, or when left far behind.
@@ -104,8 +108,9 @@ impl<'a> Session<'a> {
         let store = self.store;
         let index = self.replica.index.clone();
         *self.replica = Replica { index: index.clone(), ..Replica::default() };
-        let (mut replica, synced) =
-            Replica::load(&store.journal, store.archive.snapshot(None)?, news)?;
+        let (mut replica, synced) = store.archive.retry_republished(|| {
+            Replica::load(&store.journal, store.archive.snapshot(None)?, news)
+        })?;
         replica.index = index;
 
         // What reads back may not be on the disk: a failed sync leaves its pages marked clean, and
@@ -116,6 +121,10 @@ impl<'a> Session<'a> {
             store.journal.file(segment.number).sync()?;
         }
         let end = replica.current.end();
+        if store.journal.continues(&replica.current)? {
+            // The header of a torn frame would bring every session back here.
+            store.journal.file(end.segment).write(end.offset, &[0; FRAME_HEADER])?;
+        }
         replica.epoch = match news.tail {
             Some(tail) if tail.position <= end => tail.epoch,
             _ => store.config.entropy.draw() | 1,
@@ -125,6 +134,21 @@ impl<'a> Session<'a> {
         self.writer.synced = end;
         *self.replica = replica;
         (store.config.wake)();
+        Ok(())
+    }
+
+    /// The first session of a boot leaves its time in the head, which takes no room on a full
+    /// disk. Every process counts from that until a frame carries this boot's time.
+    fn tell_time(&mut self) -> Result<()> {
+        let (head, reading) = (&self.store.head, self.store.config.clock.read());
+        let is_of_this_boot = |anchor: &Anchor| anchor.reading.boot_id == reading.boot_id;
+        let mut anchor = self.replica.current.anchor;
+        if !is_of_this_boot(&anchor) {
+            anchor = head.anchor()?.filter(is_of_this_boot).unwrap_or(anchor.at(reading));
+            head.publish_anchor(anchor)?;
+        }
+        self.replica.anchor = Some(anchor);
+        self.time = anchor.at(reading);
         Ok(())
     }
 
@@ -148,9 +172,12 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    pub(super) fn renew_snapshot(&mut self) -> Result<()> {
-        let snapshot = self.store.archive.snapshot(Some(&self.replica.catalog))?;
-        self.replica.adopt(snapshot)
+    fn renew_snapshot(&mut self) -> Result<()> {
+        let (archive, replica) = (&self.store.archive, &mut self.replica);
+        archive.retry_republished(|| {
+            let snapshot = archive.snapshot(Some(&replica.catalog))?;
+            replica.adopt(snapshot)
+        })
     }
 
     pub(super) fn now(&self) -> Millis {
@@ -201,22 +228,23 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Writes the frame, if one was begun, and shows it to other handles.
-    pub(super) fn finish(&mut self) -> Result<()> {
+    /// Writes the frame, if one was begun, and shows it to other handles. Gives the journal's end.
+    pub(super) fn finish(mut self) -> Result<head::Tail> {
         if let Some(error) = &self.broken {
             self.replica.epoch = 0;
             return Err(error.clone());
         }
-        let Some(epoch) = self.write_frame()? else {
-            return Ok(());
-        };
-        self.publish(epoch)
+        if let Some(epoch) = self.write_frame()? {
+            self.publish(epoch)?;
+        }
+        Ok(self.replica.tail())
     }
 
     fn write_frame(&mut self) -> Result<Option<u64>> {
         let Some((start, epoch)) = self.frame.take() else {
             return Ok(None);
         };
+        self.writer.has_written = true;
         let journal = &self.store.journal;
         self.replica.current.finish_frame(start, journal.seed, self.writer.synced);
         journal.write(&self.replica.current, start as u64)?;

@@ -19,13 +19,13 @@ impl LocalStore {
         let writer = self.writer.lock();
         let lock = head::lock_append(self.head.file(), self.config.busy_timeout)?;
         let journal = report.note(Journal::open(&*self.disk, self.identity))?;
-        let snapshot = report.note(archive.snapshot(None))?;
-        let replica = match (journal, &snapshot) {
-            (Some(journal), Some(snapshot)) => {
-                report.note(Replica::load(&journal, snapshot.clone(), self.head.read()?))?
-            }
-            _ => None,
+        let load = |journal| {
+            archive.retry_republished(|| {
+                Replica::load(&journal, archive.snapshot(None)?, self.head.read()?)
+            })
         };
+        let replica = report.note(journal.map(load).transpose())?.flatten();
+        let snapshot = report.note(archive.snapshot(None))?;
         drop(lock);
         drop(writer);
 

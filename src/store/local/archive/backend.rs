@@ -34,12 +34,16 @@ pub(super) fn contain<T>(health: &Health, call: impl FnOnce() -> Result<T>) -> R
     })
 }
 
-/// A redb value whose `Drop` may panic.
+/// A redb value whose `Drop` may panic. While another panic unwinds, that would abort the process.
 pub(super) struct Contained<T>(Option<T>);
 
 impl<T> Contained<T> {
     pub(super) fn new(value: T) -> Self {
         Self(Some(value))
+    }
+
+    pub(super) fn into_inner(mut self) -> T {
+        self.0.take().unwrap_or_else(|| unreachable!("the value is taken only once"))
     }
 }
 
@@ -47,13 +51,13 @@ impl<T> Deref for Contained<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        self.0.as_ref().unwrap_or_else(|| unreachable!("only `drop` takes the value"))
+        self.0.as_ref().unwrap_or_else(|| unreachable!("the value is taken only once"))
     }
 }
 
 impl<T> DerefMut for Contained<T> {
     fn deref_mut(&mut self) -> &mut T {
-        self.0.as_mut().unwrap_or_else(|| unreachable!("only `drop` takes the value"))
+        self.0.as_mut().unwrap_or_else(|| unreachable!("the value is taken only once"))
     }
 }
 
@@ -98,6 +102,9 @@ pub(super) struct Backend {
     file: Box<dyn File>,
     timeout: Duration,
     health: Health,
+    header_is_durable: AtomicBool,
+    /// One failed read would stop redb for good, so salvage takes what it cannot read for zeros.
+    pub is_salvaging: bool,
 }
 
 type Io<T = ()> = Result<T, BackendError>;
@@ -105,7 +112,36 @@ type Io<T = ()> = Result<T, BackendError>;
 impl Backend {
     pub(super) fn new(file: Box<dyn File>, timeout: Duration) -> (Self, Health) {
         let health = Health::default();
-        (Self { file, timeout, health: health.clone() }, health)
+        (
+            Self {
+                file,
+                timeout,
+                health: health.clone(),
+                header_is_durable: false.into(),
+                is_salvaging: false,
+            },
+            health,
+        )
+    }
+
+    /// redb shows readers a commit with a last, unsynced write to its header, and then reuses the
+    /// pages of the commit before. If a failed sync lost that write, readers would be sent back to
+    /// those pages. So the header's sector is made durable before any page is written.
+    fn settle_header(&self) -> io::Result<()> {
+        const PADDING: u64 = 511;
+        if !self.header_is_durable.load(Ordering::Relaxed) {
+            let mut byte = [0];
+            self.file.read(PADDING, &mut byte)?;
+            self.file.write(PADDING, &byte)?;
+            self.file.sync()?;
+            self.header_is_durable.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// After a write to the header, or a lock under which another process may have made one.
+    fn doubt_header(&self) {
+        self.header_is_durable.store(false, Ordering::Relaxed);
     }
 
     fn watch<T>(&self, result: io::Result<T>) -> Io<T> {
@@ -125,7 +161,13 @@ impl StorageBackend for Backend {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Io {
-        self.watch(self.file.read(offset, out))
+        match self.file.read(offset, out) {
+            Err(_) if self.is_salvaging => {
+                out.fill(0);
+                Ok(())
+            }
+            read => self.watch(read),
+        }
     }
 
     fn set_len(&self, len: u64) -> Io {
@@ -137,6 +179,11 @@ impl StorageBackend for Backend {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Io {
+        if offset == 0 {
+            self.doubt_header();
+        } else {
+            self.watch(self.settle_header())?;
+        }
         self.watch(self.file.write(offset, data))
     }
 
@@ -145,6 +192,7 @@ impl StorageBackend for Backend {
     }
 
     fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io<bool> {
+        self.doubt_header();
         self.watch(self.file.try_lock((start, end), Sharing::Exclusive))
     }
 
@@ -153,6 +201,7 @@ impl StorageBackend for Backend {
     }
 
     fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io {
+        self.doubt_header();
         self.watch(Patience::new(self.timeout).lock(&*self.file, (start, end), Sharing::Exclusive))
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use redb::{ReadableTable, WriteTransaction};
 
-use super::backend::OrLedgerError;
+use super::backend::{Contained, OrLedgerError};
 use super::catalog::Meta;
 use super::rows::{Rows, Table, TableMut, decoded, encoded};
 use super::snapshot::Snapshot;
@@ -25,8 +25,11 @@ pub(in crate::store::local) struct Edit<'t> {
 }
 
 pub(super) fn write_meta(transaction: &WriteTransaction, rows: Rows, meta: &Meta) -> Result<()> {
-    let mut table = transaction.open_table(Table::Meta.definition()).ours()?;
-    rows.put((Table::Meta, &mut table), 0, encoded(meta)).map(drop)
+    rows.put((Table::Meta, &mut open(transaction, Table::Meta)?), 0, encoded(meta)).map(drop)
+}
+
+fn open(transaction: &WriteTransaction, table: Table) -> Result<TableMut<'_>> {
+    transaction.open_table(table.definition()).ours().map(Contained::new)
 }
 
 impl<'t> Edit<'t> {
@@ -45,7 +48,7 @@ impl<'t> Edit<'t> {
         };
         let stored: Meta =
             edit.rows
-                .get((Table::Meta, &edit.open(Table::Meta)?), 0, |payload| decoded(payload))?;
+                .get((Table::Meta, &*edit.open(Table::Meta)?), 0, |payload| decoded(payload))?;
         if stored.generation != edit.meta.generation {
             return Err(Error::Internal("redb's reader and writer see different commits"));
         }
@@ -53,7 +56,7 @@ impl<'t> Edit<'t> {
     }
 
     pub(super) fn open(&self, table: Table) -> Result<TableMut<'t>> {
-        self.transaction.open_table(table.definition()).ours()
+        open(self.transaction, table)
     }
 
     /// Accounts for a record of `size` bytes that was added.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use super::backend::OrLedgerError;
+use super::backend::{Contained, OrLedgerError};
 use super::catalog::{Place, Run, class_of};
 use super::edit::Edit;
 use super::rows::{Table, encoded};
@@ -113,7 +113,8 @@ impl Edit<'_> {
 
         let mut chunks = vec![Vec::new(); SHARDS];
         let mut settled = self.open(Table::Settled)?;
-        let mut cursor = settled.upper_bound_mut(Bound::Included(run.start.0)).ours()?;
+        let mut cursor =
+            Contained::new(settled.upper_bound_mut(Bound::Included(run.start.0)).ours()?);
         let mut row = Vec::new();
         for (offset, arrival) in (0u32..).zip(arrivals) {
             let key = run.start.0 + u64::from(offset);
@@ -127,16 +128,17 @@ impl Edit<'_> {
             chunk.extend_from_slice(&tag_of(arrival.hash).to_le_bytes()[..3]);
             chunk.extend_from_slice(&offset.to_le_bytes());
         }
-        cursor.close().ours()?;
+        cursor.into_inner().close().ours()?;
 
         let mut table = self.open(Table::Chunks)?;
-        let mut cursor = table.upper_bound_mut(Bound::Included(run.chunk_key(0))).ours()?;
+        let mut cursor =
+            Contained::new(table.upper_bound_mut(Bound::Included(run.chunk_key(0))).ours()?);
         for (shard, mut chunk) in (0..=u8::MAX).zip(chunks).filter(|(_, chunk)| !chunk.is_empty()) {
             run.shards[usize::from(shard / 8)] |= 1 << (shard % 8);
             self.rows.seal(Table::Chunks, run.chunk_key(shard), &mut chunk);
             cursor.insert_before(run.chunk_key(shard), &*chunk).ours()?;
         }
-        cursor.close().ours()?;
+        cursor.into_inner().close().ours()?;
 
         let checksum = self.rows.put(
             (Table::Runs, &mut self.open(Table::Runs)?),

@@ -48,6 +48,7 @@ pub(super) struct Archive {
     identity: Identity,
     cache_size: usize,
     timeout: Duration,
+    is_salvaging: bool,
     reader: Mutex<Option<Arc<Handle<ReadOnlyDatabase>>>>,
     /// Opened on first use, so that a short-lived process does not write to the file at all.
     writer: Mutex<Option<Arc<Handle<Database>>>>,
@@ -79,6 +80,7 @@ impl Archive {
             identity,
             cache_size: config.cache_size,
             timeout: config.busy_timeout,
+            is_salvaging: false,
             reader: Mutex::default(),
             writer: Mutex::default(),
         }
@@ -108,7 +110,8 @@ impl Archive {
             // redb would take it for a new database.
             return Err(Error::damaged(FILE, "the file is empty"));
         }
-        let (backend, health) = Backend::new(file, self.timeout);
+        let (mut backend, health) = Backend::new(file, self.timeout);
+        backend.is_salvaging = self.is_salvaging;
         let database = Contained::new(contain(&health, || open(backend))?);
         Ok(Handle { database, health })
     }
@@ -148,6 +151,20 @@ impl Archive {
         })
     }
 
+    /// An archive that seems to be behind the journal may only be showing the commit before its
+    /// last, after a failed sync. Any writer puts that right as it begins.
+    pub(super) fn retry_republished<T>(&self, mut read: impl FnMut() -> Result<T>) -> Result<T> {
+        match read() {
+            Err(Error::Damaged(_)) => self.republish().and_then(|()| read()),
+            other => other,
+        }
+    }
+
+    fn republish(&self) -> Result<()> {
+        let writer = self.writer()?;
+        contain(&writer.health, || writer.database.begin_write().ours()?.abort().ours())
+    }
+
     /// Runs `change` in a transaction, and gives the generation that it committed. Unless told to
     /// `wait`, it fails with `Busy` at once if another process is writing.
     pub(super) fn edit<T>(
@@ -160,11 +177,12 @@ impl Archive {
         contain(&writer.health, || {
             let database = &writer.database;
             let transaction =
-                if wait { database.begin_write() } else { database.try_begin_write() }.ours()?;
+                if wait { database.begin_write() } else { database.try_begin_write() };
+            let transaction = Contained::new(transaction.ours()?);
             let mut edit = Edit::begin(&transaction, self.snapshot(Some(known))?, self.identity)?;
             let value = change(&mut edit)?;
             let generation = edit.finish()?;
-            transaction.commit().ours()?;
+            transaction.into_inner().commit().ours()?;
             Ok((value, generation))
         })
     }

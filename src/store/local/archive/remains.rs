@@ -25,7 +25,8 @@ fn attempt<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 impl Archive {
-    pub(in crate::store::local) fn remains(&self) -> Result<Remains> {
+    pub(in crate::store::local) fn remains(mut self) -> Result<Remains> {
+        self.is_salvaging = true;
         let reader = self.reader()?;
         let transaction = Contained::new(attempt(|| reader.database.begin_read().ours())?);
         let open = |table: Table| {

@@ -5,12 +5,12 @@ use redb::{ReadableTable, TableDefinition};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::FILE;
-use super::backend::OrLedgerError;
+use super::backend::{Contained, OrLedgerError};
 use crate::error::{Error, Result};
 use crate::proto::{Malformed, decode, decode_prefix, encode};
 
 pub(super) type Bytes = &'static [u8];
-pub(super) type TableMut<'t> = redb::Table<'t, u64, Bytes>;
+pub(super) type TableMut<'t> = Contained<redb::Table<'t, u64, Bytes>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Table {

@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Position;
-use crate::proto::{Anchor, Reading};
+use crate::proto::Anchor;
 use crate::store::local::seal;
 
 const WORDS: usize = 12;
@@ -29,7 +29,7 @@ pub(in crate::store::local) struct Frame {
 impl Frame {
     /// Gives the header's checksum.
     pub fn write(&self, seed: u64, out: &mut [u8]) -> u64 {
-        let Anchor { reading, now } = self.anchor;
+        let [boot_id, uptime, wall, now] = self.anchor.words();
         let words: [u64; WORDS] = [
             self.position.segment,
             self.position.offset,
@@ -39,9 +39,9 @@ impl Frame {
             self.synced,
             self.allocated,
             self.seals.into(),
-            reading.boot_id,
-            reading.uptime,
-            reading.wall,
+            boot_id,
+            uptime,
+            wall,
             now,
         ];
         seal::write(seed, &words, out)
@@ -61,8 +61,7 @@ impl Frame {
             seals,
             time @ ..,
         ] = words;
-        let [boot_id, uptime, wall, now] = time;
-        let reading = Reading { boot_id, uptime, wall };
+
         let frame = Self {
             position: Position { segment, offset },
             body_len,
@@ -71,7 +70,7 @@ impl Frame {
             synced,
             allocated,
             seals: seals != 0,
-            anchor: Anchor { reading, now },
+            anchor: Anchor::from_words(time),
         };
         (frame.position == position).then_some((frame, checksum))
     }

@@ -126,20 +126,21 @@ impl Journal {
                 return Err(broken());
             }
         }
-        if self.header(number + 1)?.is_some() {
-            let mut first = [0; FRAME_HEADER];
-            let offset = FIRST_FRAME as u64;
-            let position = Position { segment: number + 1, offset };
-            match self.file(number + 1).read(offset, &mut first) {
-                Ok(()) if Frame::read(self.seed, &first, position).is_some() => {
-                    return Err(broken());
-                }
-                Err(error) if error.kind() != std::io::ErrorKind::UnexpectedEof => {
-                    return Err(error.into());
-                }
-                _ => {}
-            }
+        let next = Position { segment: number + 1, offset: FIRST_FRAME as u64 };
+        if self.frame_at(next)?.is_some() { Err(broken()) } else { Ok(()) }
+    }
+
+    /// Whether the file has the header of a frame that follows `segment`'s last.
+    pub(in crate::store::local) fn continues(&self, segment: &Segment) -> Result<bool> {
+        Ok(self.frame_at(segment.end())?.is_some_and(|frame| frame.previous == segment.chain))
+    }
+
+    fn frame_at(&self, position: Position) -> Result<Option<Frame>> {
+        let mut header = [0; FRAME_HEADER];
+        match self.file(position.segment).read(position.offset, &mut header) {
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => return Ok(None),
+            other => other?,
         }
-        Ok(())
+        Ok(Frame::read(self.seed, &header, position).map(|(frame, _)| frame))
     }
 }

@@ -1,0 +1,233 @@
+//! A machine whose disk loses power, fails, fills and rots, as a seed dictates.
+
+mod file;
+mod inode;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use parking_lot::{Mutex, MutexGuard};
+
+use self::file::SimFile;
+use self::inode::Inode;
+use super::{Disk, File, Sharing};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Crash {
+    /// The process dies, and the page cache lives.
+    Kill,
+    PowerLoss,
+}
+
+struct Lock {
+    inode: usize,
+    opening: u64,
+    process: u64,
+    range: RangeInclusive<u64>,
+    sharing: Sharing,
+}
+
+pub(crate) struct State {
+    rng: Rng,
+    inodes: Vec<Inode>,
+    names: BTreeMap<String, usize>,
+    durable_names: BTreeMap<String, usize>,
+    locks: Vec<Lock>,
+    next_id: u64,
+    pub alive: BTreeSet<u64>,
+    /// The space left on the disk.
+    pub free: usize,
+    /// One in how many reads and writes fails, and one in how many syncs; 0 for none.
+    pub io_failure_odds: u32,
+    pub sync_failure_odds: u32,
+    /// A crash, and after how many more calls to the disk it strikes the caller.
+    pub fuse: Option<(Crash, u32)>,
+    /// Whether a fuse that kills is held back.
+    pub spare_processes: bool,
+    pub kills: u64,
+    pub power_losses: u64,
+}
+
+impl State {
+    pub(crate) fn crash(&mut self, crash: Crash, process: u64) {
+        if crash == Crash::Kill {
+            self.kills += 1;
+            return self.exit(process);
+        }
+        self.power_losses += 1;
+        self.alive.clear();
+        self.locks.clear();
+        let names: BTreeSet<_> =
+            self.names.keys().chain(self.durable_names.keys()).cloned().collect();
+        for name in names.into_iter().filter(|_| self.rng.bool()) {
+            match self.names.get(&name) {
+                Some(&inode) => self.durable_names.insert(name, inode),
+                None => self.durable_names.remove(&name),
+            };
+        }
+        self.names.clone_from(&self.durable_names);
+        for inode in &mut self.inodes {
+            inode.lose_power(&mut self.rng);
+        }
+    }
+
+    pub(crate) fn exit(&mut self, process: u64) {
+        self.alive.remove(&process);
+        self.locks.retain(|lock| lock.process != process);
+    }
+
+    pub(crate) fn evict(&mut self) {
+        self.inodes.iter_mut().for_each(Inode::evict);
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.names.keys().cloned().collect()
+    }
+
+    pub(crate) fn contents(&self, name: &str) -> &[u8] {
+        &self.inodes[self.names[name]].cache
+    }
+
+    pub(crate) fn flip(&mut self, name: &str, at: usize, bits: u8) {
+        self.inodes[self.names[name]].flip(at, bits);
+    }
+
+    fn one_in(&mut self, odds: u32) -> bool {
+        odds > 0 && self.rng.u32(..odds) == 0
+    }
+}
+
+type Interruption = Arc<dyn Fn() + Send + Sync>;
+
+pub(crate) struct Machine {
+    state: Mutex<State>,
+    /// Called before each call to the disk. Other processes can run inside it.
+    pub interruption: Mutex<Option<Interruption>>,
+}
+
+impl Machine {
+    pub(crate) fn new(seed: u64) -> Arc<Self> {
+        let state = State {
+            rng: Rng::with_seed(seed),
+            inodes: Vec::new(),
+            names: BTreeMap::new(),
+            durable_names: BTreeMap::new(),
+            locks: Vec::new(),
+            next_id: 1,
+            alive: BTreeSet::new(),
+            free: usize::MAX / 2,
+            io_failure_odds: 0,
+            sync_failure_odds: 0,
+            fuse: None,
+            spare_processes: false,
+            kills: 0,
+            power_losses: 0,
+        };
+        Arc::new(Self { state: Mutex::new(state), interruption: Mutex::default() })
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// The ledger's directory, as a new process sees it.
+    pub(crate) fn spawn(self: &Arc<Self>) -> Process {
+        let mut state = self.state();
+        state.next_id += 1;
+        let id = state.next_id;
+        state.alive.insert(id);
+        Process { machine: self.clone(), id }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Process {
+    machine: Arc<Machine>,
+    pub id: u64,
+}
+
+impl Process {
+    /// Every call starts here. A dead process's calls fail and do nothing, until it unwinds.
+    fn enter(&self) -> io::Result<MutexGuard<'_, State>> {
+        let interruption = self.machine.interruption.lock().clone();
+        if let Some(interrupt) = interruption {
+            interrupt();
+        }
+        let mut state = self.machine.state();
+        if state.alive.contains(&self.id) {
+            match state.fuse.take() {
+                Some((Crash::Kill, calls)) if state.spare_processes => {
+                    state.fuse = Some((Crash::Kill, calls))
+                }
+                Some((crash, 0)) => state.crash(crash, self.id),
+                fuse => state.fuse = fuse.map(|(crash, calls)| (crash, calls - 1)),
+            }
+        }
+        if state.alive.contains(&self.id) {
+            Ok(state)
+        } else {
+            Err(io::Error::other("the process is dead"))
+        }
+    }
+
+    /// For calls that can fail.
+    fn enter_io(&self) -> io::Result<MutexGuard<'_, State>> {
+        let mut state = self.enter()?;
+        let odds = state.io_failure_odds;
+        if state.one_in(odds) { Err(failure()) } else { Ok(state) }
+    }
+
+    fn opening(&self, state: &mut State, inode: usize) -> Box<dyn File> {
+        state.next_id += 1;
+        Box::new(SimFile::new(self.clone(), inode, state.next_id, state.inodes[inode].failed_syncs))
+    }
+}
+
+fn failure() -> io::Error {
+    io::Error::other("a simulated I/O error")
+}
+
+impl Disk for Process {
+    fn path(&self) -> &Path {
+        Path::new("simulated")
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        Ok(self.enter_io()?.names())
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn File>> {
+        let mut state = self.enter_io()?;
+        let inode = *state.names.get(name).ok_or(io::ErrorKind::NotFound)?;
+        Ok(self.opening(&mut state, inode))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Box<dyn File>> {
+        let mut state = self.enter_io()?;
+        let new = state.inodes.len();
+        let inode = *state.names.entry(name.to_owned()).or_insert(new);
+        if inode == new {
+            state.inodes.push(Inode::default());
+        }
+        Ok(self.opening(&mut state, inode))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.enter_io()?.names.remove(name).map(drop).ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let state = &mut *self.enter_io()?;
+        state.durable_names.clone_from(&state.names);
+        Ok(())
+    }
+
+    fn usage(&self) -> io::Result<u64> {
+        let state = self.enter_io()?;
+        Ok(state.names.values().map(|&inode| state.inodes[inode].space() as u64).sum())
+    }
+}

@@ -1,0 +1,132 @@
+//! What the fuzz targets run. It lives here because it needs the crate's insides.
+
+use std::sync::Arc;
+
+use super::client::name;
+use super::dice::Dice;
+use super::world::{World, config};
+use crate::clock::ManualClock;
+use crate::disk::Disk;
+use crate::disk::simulated::{Crash, Machine};
+use crate::error::{Error, Result};
+use crate::proto::{
+    Action, Answer, Facts, Fingerprint, Op, Payload, Record, Ticket, Verdict, Write, decide,
+    system_time,
+};
+use crate::store::local::LocalStore;
+use crate::store::{Effort, Group, Store};
+
+/// The bytes choose the calls and the faults of a simulation.
+pub fn operations(bytes: &[u8]) {
+    World::run(Dice::scripted(bytes), (bytes.len() / 4).min(300));
+}
+
+/// No bytes panic the decoder or the state machine, and a record survives being rewritten.
+pub fn record(bytes: &[u8]) {
+    let Ok(record) = Record::decode(bytes) else { return };
+    let rewrite = |record: &Record<'_>| {
+        let mut bytes = Vec::new();
+        record.encode(&mut bytes);
+        bytes
+    };
+    let rewritten = rewrite(&record);
+    assert_eq!(rewrite(&Record::decode(&rewritten).unwrap()), rewritten);
+
+    let ticket = record.hold().map(|hold| hold.ticket).unwrap_or_default();
+    let actions = [
+        Action::Get,
+        Action::Claim(record.fingerprint, None),
+        Action::Take { limit: 1 },
+        Action::Settle(Verdict::Completed, Payload::raw(*b"result")),
+        Action::Release,
+        Action::Retry,
+        Action::Renew(1),
+        Action::Cancel,
+    ];
+    for (action, holder_lives) in
+        actions.into_iter().flat_map(|action| [(action.clone(), false), (action, true)])
+    {
+        let op = Op { name: record.name.to_owned(), ticket, action, policy: Arc::default() };
+        let facts = Facts { holder_lives, ..Facts::at(record.since) };
+        let decision = decide(record.name, Some(record.clone()), &op, &facts);
+        let is_live = record.is_settled() && record.expires() > facts.now;
+        assert!(!(is_live && matches!(decision.answer, Ok(Answer::Granted(_)))));
+        if let Write::Put(next) = decision.write {
+            let rewritten = rewrite(&next);
+            assert!(is_live || Record::decode(&rewritten).is_ok());
+        }
+    }
+}
+
+pub(super) fn ask(store: &LocalStore, key: u8, action: Action) -> Result<Answer> {
+    let ticket = Ticket { owner: store.owner(), serial: key.into() };
+    let op = Op { name: name(key), ticket, action, policy: Arc::default() };
+    store
+        .apply(&Group { ops: &[op], ..Group::default() })
+        .map_err(|failure| failure.error)?
+        .remove(0)
+}
+
+pub(super) fn claim(store: &LocalStore, key: u8) -> Result<Answer> {
+    ask(store, key, Action::Claim(Fingerprint::NONE, None))
+}
+
+pub(super) fn complete(store: &LocalStore, key: u8) -> Result<()> {
+    assert!(matches!(claim(store, key)?, Answer::Granted(_)));
+    ask(store, key, Action::Settle(Verdict::Completed, Payload::raw([key; 40]))).map(drop)
+}
+
+pub(super) fn assert_replays(answer: Result<Answer>, key: u8) {
+    match answer {
+        Ok(Answer::Settled(_, stored)) => assert_eq!(stored.bytes().unwrap(), [key; 40]),
+        Ok(_) => panic!("key {key} was settled, and is not replayed"),
+        Err(error) => panic!("key {key}: {error}"),
+    }
+}
+
+pub(super) fn open(machine: &Arc<Machine>) -> Result<LocalStore> {
+    let process = machine.spawn();
+    let config = config(&ManualClock::starting_at(system_time(1 << 40)), process.id);
+    LocalStore::open(Arc::new(process), config, true)
+}
+
+/// The bytes rewrite parts of a journal, its head and its identity. Recovery must then give a
+/// clear error or every settled key's result.
+pub fn recovery(bytes: &[u8]) {
+    const FILES: [&str; 5] = ["journal-0", "journal-1", "journal-2", "journal-3", "onceledger.id"];
+    let Some((&[keys, flushed], edits)) = bytes.split_first_chunk() else { return };
+    let machine = Machine::new(0);
+    let store = open(&machine).unwrap();
+    let keys = 0..keys % 12;
+    for key in keys.clone() {
+        complete(&store, key).unwrap();
+        if key < flushed % 12 {
+            store.maintain(Effort::Routine).unwrap();
+        }
+    }
+    store.close().unwrap();
+    machine.state().crash(Crash::PowerLoss, 0);
+
+    // Erasing the head along with the journal's end looks just like restoring an old backup.
+    let disk = machine.spawn();
+    drop(open(&machine).unwrap());
+    let touches_head = edits.first().is_some_and(|file| file % 5 == 4);
+    for &[file, kind, low, high, value, count] in edits.as_chunks().0 {
+        let file = disk.open(FILES[if touches_head { 4 } else { usize::from(file % 4) }]).unwrap();
+        let len = file.len().unwrap();
+        let at = u64::from(u16::from_le_bytes([low, high])) % len.max(1);
+        let mut span = vec![0; usize::from(count).min(usize::try_from(len - at).unwrap())];
+        file.read(at, &mut span).unwrap();
+        match kind % 4 {
+            0 => file.set_len(at),
+            1 => file.write(at, &[span.first().unwrap_or(&0) ^ value]),
+            2 => file.write(at, &vec![value; span.len()]),
+            _ => file.write(u64::from(value) * 8, &span),
+        }
+        .unwrap();
+    }
+    match open(&machine) {
+        Ok(store) => keys.for_each(|key| assert_replays(claim(&store, key), key)),
+        Err(error) => assert!(matches!(error, Error::Damaged(_)), "{error}"),
+    }
+}

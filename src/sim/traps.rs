@@ -1,0 +1,190 @@
+//! Known ways to lose data, each staged by hand, so that none depends on a seed finding it.
+
+use std::sync::Arc;
+
+use super::fuzz::{ask, assert_replays, claim, complete, open};
+use super::world::config;
+use crate::clock::ManualClock;
+use crate::disk::simulated::{Crash, Machine};
+use crate::disk::{Disk, Sharing};
+use crate::error::Error;
+use crate::proto::{Action, Answer};
+use crate::store::local::{Config, LocalStore};
+use crate::store::{Effort, Store};
+
+fn assert_all_replay(machine: &Arc<Machine>, keys: std::ops::Range<u8>) {
+    let store = open(machine).unwrap();
+    keys.for_each(|key| assert_replays(claim(&store, key), key));
+}
+
+fn find(machine: &Machine, file: &str, bytes: &[u8]) -> usize {
+    memchr::memmem::find(machine.state().contents(file), bytes).unwrap()
+}
+
+#[test]
+fn a_later_opener_does_not_hide_a_failed_sync() {
+    for seed in 0..20 {
+        let machine = Machine::new(seed);
+        let first = open(&machine).unwrap();
+        claim(&first, 0).unwrap();
+        machine.state().sync_failure_odds = 1;
+        let result = crate::Payload::raw([0; 40]);
+        assert!(ask(&first, 0, Action::Settle(crate::proto::Verdict::Completed, result)).is_err());
+        machine.state().sync_failure_odds = 0;
+        drop(first);
+
+        // Whatever this opener says of the key, and writes after it, must survive.
+        let second = open(&machine).unwrap();
+        let was_settled = matches!(claim(&second, 0), Ok(Answer::Settled(..)));
+        complete(&second, 1).unwrap();
+        machine.state().crash(Crash::PowerLoss, 0);
+        assert_all_replay(&machine, u8::from(!was_settled)..2);
+    }
+}
+
+#[test]
+fn a_crash_at_any_point_of_creation_leaves_a_directory_that_opens() {
+    for (crash, seed) in [Crash::Kill, Crash::PowerLoss]
+        .into_iter()
+        .flat_map(|crash| (0..3).map(move |seed| (crash, seed)))
+    {
+        for calls in 0.. {
+            let machine = Machine::new(seed);
+            machine.state().fuse = Some((crash, calls));
+            let _ = open(&machine);
+            if machine.state().fuse.take().is_some() {
+                assert!(calls > 40);
+                break;
+            }
+            complete(&open(&machine).unwrap(), 0).unwrap();
+            machine.state().crash(Crash::PowerLoss, 0);
+            assert_all_replay(&machine, 0..1);
+        }
+    }
+}
+
+#[test]
+fn frames_of_a_recycled_segment_never_return() {
+    let machine = Machine::new(0);
+    let (idle, busy) = (open(&machine).unwrap(), open(&machine).unwrap());
+    assert!(matches!(ask(&idle, 0, Action::Get), Ok(Answer::Nothing)));
+    // Every lap of the ring writes frames of the same sizes at the same offsets.
+    for lap in 0..12 {
+        complete(&busy, 0).unwrap();
+        if lap < 11 {
+            ask(&busy, 0, Action::Expire).unwrap();
+        }
+        busy.compact().unwrap_or_else(|error| assert!(matches!(error, Error::Busy)));
+    }
+    assert_replays(claim(&idle, 0), 0);
+    machine.state().crash(Crash::PowerLoss, 0);
+    assert_all_replay(&machine, 0..1);
+}
+
+#[test]
+fn rot_before_the_last_sync_is_refused_even_without_the_head() {
+    let machine = Machine::new(0);
+    let store = open(&machine).unwrap();
+    (1..3).for_each(|key| complete(&store, key).unwrap());
+    machine.state().crash(Crash::PowerLoss, 0);
+    machine.spawn().open("onceledger.id").unwrap().set_len(72).unwrap();
+
+    let at = find(&machine, "journal-1", &[1; 40]);
+    machine.state().flip("journal-1", at, 1);
+    assert!(matches!(open(&machine), Err(Error::Damaged(damage)) if damage.file == "journal-1"));
+}
+
+#[test]
+fn a_head_that_is_set_back_costs_no_frame() {
+    let machine = Machine::new(0);
+    let (idle, busy) = (open(&machine).unwrap(), open(&machine).unwrap());
+    complete(&idle, 0).unwrap();
+    let old_head = machine.state().contents("onceledger.id").to_vec();
+    complete(&busy, 1).unwrap();
+    machine.spawn().open("onceledger.id").unwrap().write(0, &old_head).unwrap();
+    complete(&idle, 2).unwrap();
+    assert_all_replay(&machine, 0..3);
+}
+
+#[test]
+fn lagging_flushes_defer_new_claims_and_never_a_settle() {
+    let machine = Machine::new(0);
+    let store = open(&machine).unwrap();
+    claim(&store, 255).unwrap();
+    let deferred = (0..200).find(|&key| matches!(claim(&store, key), Ok(Answer::Later))).unwrap();
+    assert!(matches!(ask(&store, 255, Action::Release), Ok(Answer::Done)));
+    store.maintain(Effort::Minimal).unwrap();
+    assert!(matches!(claim(&store, deferred), Ok(Answer::Granted(_))));
+}
+
+#[test]
+fn an_eight_bit_hash_confuses_no_keys() {
+    let (machine, clock) = (Machine::new(0), ManualClock::new());
+    let store = LocalStore::open(
+        Arc::new(machine.spawn()),
+        Config { hash_mask: 0xFF, ..config(&clock, 0) },
+        true,
+    )
+    .unwrap();
+    for key in 0..=255 {
+        complete(&store, key).unwrap();
+        store.maintain(Effort::Routine).unwrap();
+    }
+    (0..=255)
+        .step_by(2)
+        .for_each(|key| assert!(matches!(ask(&store, key, Action::Expire), Ok(Answer::Done))));
+    store.compact().unwrap();
+    for key in 0..=255 {
+        match key % 2 {
+            0 => assert!(matches!(ask(&store, key, Action::Get), Ok(Answer::Nothing))),
+            _ => assert_replays(claim(&store, key), key),
+        }
+    }
+}
+
+#[test]
+fn a_stopped_process_that_holds_any_lock_gives_busy() {
+    let machine = Machine::new(0);
+    let store = open(&machine).unwrap();
+    complete(&store, 0).unwrap();
+    let stopped = machine.spawn();
+
+    // A reader stopped while it looks at redb's header.
+    let archive = stopped.open("records.redb").unwrap();
+    assert!(archive.try_lock(crate::disk::byte(0), Sharing::Shared).unwrap());
+    assert!(matches!(store.compact(), Err(Error::Busy)));
+    drop(archive);
+    store.compact().unwrap();
+
+    let identity = stopped.open("onceledger.id").unwrap();
+    assert!(identity.try_lock(crate::disk::byte(1 << 32), Sharing::Exclusive).unwrap());
+    assert!(matches!(claim(&store, 1), Err(Error::Busy)));
+    drop(identity);
+    complete(&store, 1).unwrap();
+}
+
+#[test]
+fn a_disk_with_no_space_at_all_can_still_be_swept() {
+    let (machine, clock) = (Machine::new(0), ManualClock::new());
+    let config = Config { segment_size: 32 << 10, ..config(&clock, 0) };
+    let store = LocalStore::open(Arc::new(machine.spawn()), config, true).unwrap();
+    (0..200).for_each(|key| complete(&store, key).unwrap());
+    store.compact().unwrap();
+
+    machine.state().free = 0;
+    clock.advance(std::time::Duration::from_hours(7 * 24));
+    assert_eq!(store.maintain(Effort::Thorough).unwrap().swept, 200);
+}
+
+#[test]
+fn the_fuzz_targets_pass_on_seeded_input() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for len in 0..200 {
+        let bytes: Vec<u8> = std::iter::repeat_with(|| rng.u8(..)).take(len).collect();
+        super::fuzz::recovery(&bytes[..len % 27]);
+        super::fuzz::operations(&bytes);
+        let name_and_fingerprint =
+            [&[0; 37][..], &bytes.iter().map(|byte| byte % 3).collect::<Vec<_>>()].concat();
+        super::fuzz::record(&name_and_fingerprint);
+    }
+}

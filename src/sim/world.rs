@@ -1,0 +1,477 @@
+//! The machine, its processes and its clock, and the schedule of all that happens to them.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+
+use super::client::{Client, KEYS, name};
+use super::dice::Dice;
+use super::model::gist;
+use super::oracle::{Explained, Oracle};
+use crate::clock::{Clock, ManualClock};
+use crate::disk::simulated::{Crash, Machine};
+use crate::error::{Error, Result};
+use crate::proto::{Action, Answer, Millis, Op, Policy, State, system_time};
+use crate::store::local::{Config, LocalStore};
+use crate::store::{Effort, Filter, Store};
+
+const START: Millis = 1_800_000_000_000;
+const YEAR: Duration = Duration::from_hours(365 * 24);
+const ROOMY: usize = usize::MAX / 2;
+
+/// How much a run exercised, so that a simulation which does nothing cannot pass.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Coverage {
+    /// Processes that were killed.
+    pub kills: u64,
+    /// Times that the machine lost power.
+    pub power_losses: u64,
+    /// Claims that were granted.
+    pub grants: u64,
+    /// Results that were replayed.
+    pub replays: u64,
+    /// Keys that were swept.
+    pub swept: u64,
+    /// Calls refused because the disk was full.
+    pub refused_as_full: u64,
+    /// Calls that failed with the disk.
+    pub io_errors: u64,
+    /// Calls that reported damage.
+    pub damage_reports: u64,
+}
+
+impl std::ops::AddAssign for Coverage {
+    fn add_assign(&mut self, other: Self) {
+        self.kills += other.kills;
+        self.power_losses += other.power_losses;
+        self.grants += other.grants;
+        self.replays += other.replays;
+        self.swept += other.swept;
+        self.refused_as_full += other.refused_as_full;
+        self.io_errors += other.io_errors;
+        self.damage_reports += other.damage_reports;
+    }
+}
+
+/// Each run has only some kinds of fault, since one kind can mask another.
+struct Faults {
+    crashes_in_64: usize,
+    io_odds: u32,
+    sync_odds: u32,
+    fills: bool,
+    rots: bool,
+}
+
+struct Time {
+    /// What the wall clock should show.
+    truth: Millis,
+    /// How far ledger time is behind that, once it has been seen in this boot.
+    lag: Option<Millis>,
+    power_losses: u64,
+}
+
+pub(super) struct World {
+    pub machine: Arc<Machine>,
+    pub oracle: Mutex<Oracle>,
+    dice: Dice,
+    faults: Faults,
+    config: Config,
+    clock: ManualClock,
+    time: Mutex<Time>,
+    clients: [Mutex<Option<Client>>; 3],
+    /// How many processes are in the middle of a step.
+    depth: AtomicU32,
+    is_rotten: AtomicBool,
+    is_traced: bool,
+    coverage: Mutex<Coverage>,
+    /// A failed check, kept here because the store contains panics.
+    verdict: Mutex<Option<Box<dyn std::any::Any + Send>>>,
+}
+
+pub(super) fn config(clock: &ManualClock, seed: u64) -> Config {
+    Config {
+        segment_size: 2048,
+        cache_size: 64 << 10,
+        busy_timeout: Duration::ZERO,
+        ..Config::new(Clock::Manual(clock.clone()), u128::from(seed).to_le_bytes())
+    }
+}
+
+impl World {
+    pub(super) fn run(dice: Dice, steps: usize) -> Coverage {
+        let clock = ManualClock::starting_at(system_time(START));
+        let world = Arc::new(Self {
+            machine: Machine::new(dice.noise()),
+            oracle: Mutex::new(Oracle::new()),
+            faults: Faults {
+                crashes_in_64: dice.pick(&[1, 4, 12]),
+                io_odds: dice.pick(&[0, 0, 400, 100]),
+                sync_odds: dice.pick(&[0, 0, 40, 10]),
+                fills: dice.one_in(3),
+                rots: dice.one_in(8),
+            },
+            config: Config {
+                segment_size: dice.pick(&[1024, 2048, 8192]),
+                sweep_step: dice.pick(&[1, 3, 100]),
+                hash_mask: dice.pick(&[u64::MAX, 0xFF, 1 << 63 | 1]),
+                ..config(&clock, dice.noise())
+            },
+            dice,
+            clock,
+            time: Mutex::new(Time { truth: START, lag: None, power_losses: 0 }),
+            clients: Default::default(),
+            depth: AtomicU32::new(0),
+            is_rotten: AtomicBool::new(false),
+            is_traced: std::env::var_os("SIM_TRACE").is_some(),
+            coverage: Mutex::default(),
+            verdict: Mutex::default(),
+        });
+        let interrupted = Arc::downgrade(&world);
+        *world.machine.interruption.lock() = Some(Arc::new(move || {
+            if let Some(world) = interrupted.upgrade() {
+                world.interrupt();
+            }
+        }));
+        for _ in 0..steps {
+            world.step();
+            world.pass_verdict();
+        }
+        world.finish();
+        world.pass_verdict();
+        let state = world.machine.state();
+        Coverage { kills: state.kills, power_losses: state.power_losses, ..*world.coverage.lock() }
+    }
+
+    pub(super) fn guard<T>(&self, check: impl FnOnce() -> T) -> Option<T> {
+        catch_unwind(AssertUnwindSafe(check))
+            .map_err(|panic| *self.verdict.lock() = Some(panic))
+            .ok()
+    }
+
+    pub(super) fn trace(&self, line: impl FnOnce() -> String) {
+        if self.is_traced {
+            eprintln!("{:2$}{}", "", line(), 2 * self.depth.load(Relaxed) as usize);
+        }
+    }
+
+    fn pass_verdict(&self) {
+        if let Some(panic) = self.verdict.lock().take() {
+            resume_unwind(panic);
+        }
+    }
+
+    pub(super) fn decided(&self, ops: &[Op], answers: &[Result<Answer>], now: Millis) -> Explained {
+        for (op, answer) in ops.iter().zip(answers) {
+            let Op { name, ticket, action, .. } = op;
+            self.trace(|| {
+                format!(
+                    "at {now}, {ticket:?} asks {action:?} of {:?}: {:?}",
+                    name.view().key(),
+                    gist(answer)
+                )
+            });
+        }
+        let mut time = self.time.lock();
+        let lag = time.truth.checked_sub(now).expect("ledger time ran ahead of true time");
+        assert_eq!(*time.lag.get_or_insert(lag), lag, "ledger time did not follow elapsed time");
+        let mut oracle = self.oracle.lock();
+        let moment = oracle.moment(now, &self.machine.state().alive);
+        oracle.decided(ops, answers, &moment)
+    }
+
+    fn step(self: &Arc<Self>) {
+        self.tidy_up();
+        // The oracle's work doubles with each group of unknown fate, so faults pause until some are known.
+        let is_calm = self.oracle.lock().uncertainty() > 24;
+        self.set_faults(!is_calm);
+        match self.dice.below(64) {
+            _ if is_calm => self.act(),
+            roll if roll < self.faults.crashes_in_64 => {
+                let crash = self.dice.pick(&[Crash::PowerLoss, Crash::PowerLoss, Crash::Kill]);
+                let within = self.dice.pick(&[4, 16, 64, 256]);
+                let calls = self.dice.below(within).try_into().unwrap();
+                self.machine.state().fuse.get_or_insert((crash, calls));
+            }
+            12..=15 => {
+                let span = self.dice.pick(&[1, 50, 100, 2_000, 40_000]);
+                self.time.lock().truth += span;
+                self.clock.advance(Duration::from_millis(span));
+            }
+            // Until a boot's first session, the wall clock is all that the ledger has.
+            16 if self.time.lock().lag.is_some() => {
+                let truth = self.true_wall();
+                self.clock.set_wall(self.dice.pick(&[truth + YEAR, truth - YEAR, truth]));
+            }
+            17 => self.machine.state().evict(),
+            18 | 19 if self.faults.fills => {
+                self.machine.state().free = self.dice.pick(&[0, 4096, 30_000, ROOMY])
+            }
+            20 if self.faults.rots => self.rot(),
+            _ => self.act(),
+        }
+    }
+
+    fn true_wall(&self) -> SystemTime {
+        system_time(self.time.lock().truth)
+    }
+
+    fn set_faults(&self, on: bool) {
+        let mut state = self.machine.state();
+        state.io_failure_odds = self.faults.io_odds * u32::from(on);
+        state.sync_failure_odds = self.faults.sync_odds * u32::from(on);
+        state.fuse = state.fuse.filter(|_| on);
+    }
+
+    /// Buries the dead, and boots the machine again if it lost power.
+    fn tidy_up(&self) {
+        let (alive, power_losses) = {
+            let state = self.machine.state();
+            (state.alive.clone(), state.power_losses)
+        };
+        for client in &self.clients {
+            client.lock().take_if(|client| !alive.contains(&client.process));
+        }
+        if std::mem::replace(&mut self.time.lock().power_losses, power_losses) != power_losses {
+            self.time.lock().lag = None;
+            self.trace(|| "the machine reboots".to_owned());
+            self.clock.reboot();
+            self.clock.set_wall(self.true_wall());
+        }
+        self.oracle.lock().simplify();
+    }
+
+    /// Now and then, lets another process take a step in the middle of this call to the disk.
+    fn interrupt(self: &Arc<Self>) {
+        let is_running =
+            |world: &Self| world.machine.state().power_losses == world.time.lock().power_losses;
+        if (1..3).contains(&self.depth.load(Relaxed))
+            && self.dice.noise_below(40) == 0
+            && is_running(self)
+        {
+            // A decision under way could see that process both alive and dead.
+            let spared = std::mem::replace(&mut self.machine.state().spare_processes, true);
+            self.guard(|| self.act());
+            self.machine.state().spare_processes = spared;
+        }
+    }
+
+    fn act(self: &Arc<Self>) {
+        let Some(mut slot) = self.clients[self.dice.pick(&[0, 0, 1, 2])].try_lock() else { return };
+        let is_alone = self.depth.fetch_add(1, Relaxed) == 0;
+        let process = slot.as_ref().map(|client| client.process);
+        let outcome = match slot.as_mut() {
+            None => self.open().map(|client| *slot = Some(client)),
+            Some(_) if is_alone && self.dice.one_in(50) => {
+                slot.take().map_or(Ok(()), |client| self.close(client))
+            }
+            Some(client) => self.call(client),
+        };
+        self.depth.fetch_sub(1, Relaxed);
+        self.trace(|| format!("process {process:?}: {outcome:?}"));
+        if let Err(error) = outcome {
+            self.excuse(&error, process, is_alone);
+        }
+    }
+
+    fn open(self: &Arc<Self>) -> Result<Client> {
+        let process = self.machine.spawn();
+        let id = process.id;
+        let store = LocalStore::open(Arc::new(process), self.config.clone(), true);
+        let store = store.inspect_err(|_| self.machine.state().exit(id))?;
+        self.oracle.lock().processes.insert(store.owner(), id);
+        Ok(Client::new(self, id, store))
+    }
+
+    fn close(&self, client: Client) -> Result<()> {
+        let (process, closed) = (client.process, client.store.close());
+        // Its holds end part-way through the drop, which no other process may see.
+        let depth = self.depth.swap(0, Relaxed);
+        drop(client);
+        self.depth.store(depth, Relaxed);
+        self.machine.state().exit(process);
+        closed
+    }
+
+    fn call(&self, client: &mut Client) -> Result<()> {
+        let heard = match self.dice.below(32) {
+            0..=6 => {
+                let effort = self.dice.pick(&[
+                    Effort::Routine,
+                    Effort::Thorough,
+                    Effort::Thorough,
+                    Effort::Minimal,
+                ]);
+                self.note_time();
+                self.trace(|| format!("{effort:?} upkeep"));
+                let swept = client.store.maintain(effort)?.swept;
+                self.coverage.lock().swept += swept;
+                return client.committer.tidy();
+            }
+            7 => {
+                client.drop_hold();
+                return Ok(());
+            }
+            8 | 9 => return self.peek(client),
+            10..=13 => client.get_all(),
+            _ => {
+                let ops = (0..self.dice.pick(&[1, 1, 2, 6]))
+                    .map(|_| client.random_op(&self.dice))
+                    .collect();
+                client.ask(ops)
+            }
+        };
+        let mut outcome = Ok(());
+        for (op, answer) in heard {
+            match (op.action, answer) {
+                (Action::Settle(..) | Action::Release, Err(Error::Full))
+                    if self.faults.sync_odds + self.faults.io_odds == 0 =>
+                {
+                    panic!("a full disk kept a held key from settling");
+                }
+                (_, Ok(Answer::Granted(_))) => self.coverage.lock().grants += 1,
+                (_, Ok(Answer::Settled(..))) => self.coverage.lock().replays += 1,
+                (_, Ok(_) | Err(Error::Superseded | Error::Unsettled)) => {}
+                (_, Err(error)) => outcome = Err(error),
+            }
+        }
+        outcome
+    }
+
+    /// Ledger time, if it has been seen in this boot; true time, which is no earlier, otherwise.
+    fn note_time(&self) -> Millis {
+        let time = self.time.lock();
+        let now = time.truth - time.lag.unwrap_or(0);
+        let alive = self.machine.state().alive.clone();
+        self.oracle.lock().moment(now, &alive).now
+    }
+
+    /// The fast path answers at once, with no sync of its own.
+    fn peek(&self, client: &mut Client) -> Result<()> {
+        let ops = [client.op(
+            name(self.dice.below(KEYS.into()).try_into().unwrap()),
+            Action::Get,
+            Policy::default(),
+        )];
+        let depth = self.depth.swap(0, Relaxed);
+        let answer = client
+            .store
+            .peek(&ops[0], self.dice.one_in(2))
+            .filter(|_| self.time.lock().lag.is_some());
+        self.depth.store(depth, Relaxed);
+        if let Some(answer) = answer {
+            let explained = self.decided(&ops, &[Ok(answer)], self.note_time());
+            self.oracle.lock().acknowledged(&explained);
+        }
+        Ok(())
+    }
+
+    /// Every error must have a cause that the simulation supplied.
+    fn excuse(&self, error: &Error, process: Option<u64>, is_alone: bool) {
+        let is_dead = process.is_none_or(|process| !self.machine.state().alive.contains(&process));
+        let is_rotten = self.is_rotten.load(Relaxed);
+        let mut coverage = self.coverage.lock();
+        let is_excused = match error {
+            Error::Damaged(_) => {
+                coverage.damage_reports += 1;
+                is_rotten
+            }
+            Error::Full => {
+                coverage.refused_as_full += 1;
+                self.faults.fills
+            }
+            Error::Io(_) => {
+                coverage.io_errors += 1;
+                is_dead
+                    || !is_alone
+                    || self.faults.fills
+                    || self.faults.io_odds + self.faults.sync_odds > 0
+            }
+            Error::Busy => !is_alone,
+            _ => false,
+        };
+        assert!(is_excused || is_rotten, "an error with no cause: {error:?}");
+    }
+
+    /// Flips a bit, once later frames vouch for all that was acknowledged: rot in the very last
+    /// sync is the one kind that cannot be seen.
+    fn rot(&self) {
+        let is_vouched =
+            |client: &Client| client.store.vouch().and_then(|()| client.store.vouch()).is_ok();
+        self.machine.state().free = ROOMY;
+        if self.clients[0].lock().as_ref().is_some_and(is_vouched) {
+            self.is_rotten.store(true, Relaxed);
+            self.trace(|| "a bit flips".to_owned());
+            let mut state = self.machine.state();
+            let names = state.names();
+            let name = &names[self.dice.below(names.len())];
+            let used: Vec<_> = (0..)
+                .zip(state.contents(name))
+                .filter(|(_, byte)| **byte != 0)
+                .map(|(at, _)| at)
+                .collect();
+            if !used.is_empty() {
+                state.flip(name, used[self.dice.noise_below(used.len())], 1 << self.dice.below(8));
+            }
+        }
+    }
+
+    /// With the faults over, the ledger must work, be sound, and have no key stuck.
+    fn finish(self: &Arc<Self>) {
+        self.set_faults(false);
+        self.machine.state().free = ROOMY;
+        self.tidy_up();
+        let finished = self.settle_everything();
+        assert!(
+            finished.is_ok() || self.is_rotten.load(Relaxed),
+            "it did not recover: {finished:?}"
+        );
+    }
+
+    fn settle_everything(self: &Arc<Self>) -> Result<()> {
+        // Each of a survivor's files can have one old failure left to report.
+        let patiently = |call: &mut dyn FnMut() -> Result<()>| {
+            (0..8).find_map(|_| call().ok()).map_or_else(call, Ok)
+        };
+        for client in &self.clients {
+            if let Some(client) = &mut *client.lock() {
+                patiently(&mut || client.settle_all().and_then(|()| client.committer.tidy()))?;
+            }
+        }
+        let mut last = self.open()?;
+        self.note_time();
+        while last.store.maintain(Effort::Thorough)?.rest.is_zero() {}
+        last.finish_every_key()?;
+        while last.store.maintain(Effort::Thorough)?.rest.is_zero() {}
+
+        let report = last.store.verify()?;
+        if self.is_rotten.load(Relaxed) {
+            return Ok(());
+        }
+        assert!(report.is_sound(), "{report:?}");
+        let present = last
+            .get_all()
+            .into_iter()
+            .filter(|(_, answer)| matches!(answer, Ok(Answer::Found(_))))
+            .count();
+        let listed: Vec<_> =
+            last.store.clone().scan(Filter::default()).collect::<Result<Vec<_>>>()?.concat();
+        assert_eq!(listed.len(), present);
+        let counted = last
+            .store
+            .totals()?
+            .scopes
+            .0
+            .into_values()
+            .map(|counters| counters.completed)
+            .sum::<i64>();
+        let completed = listed.iter().filter(|entry| entry.state == State::Completed).count();
+        assert!(
+            usize::try_from(counted).is_ok_and(|counted| counted >= completed),
+            "{counted} counted of {completed}"
+        );
+        Ok(())
+    }
+}
