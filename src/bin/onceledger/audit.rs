@@ -1,0 +1,159 @@
+//! Changes that let work run again: asking first, and keeping a record.
+//!
+//! Such a change deletes the key along with its history, so its record goes under a key of its
+//! own, in a scope of the same ledger that is kept forever.
+
+use std::io::{self, IsTerminal};
+use std::time::SystemTime;
+
+use clap::Args;
+use onceledger::{Claim, Entry, FOREVER, Fingerprint, Ledger, Payload, Request, Scope};
+use serde::{Deserialize, Serialize};
+
+use crate::args::Global;
+use crate::exit::{Exit, Result};
+use crate::output::view::{Change, KeyView};
+use crate::output::{self, text};
+use crate::time::format_time;
+
+pub const SCOPE: &str = "onceledger.audit";
+const MAX_REASON: usize = 1024;
+
+#[derive(Args)]
+pub struct Consent {
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT", value_parser = parse_reason)]
+    pub reason: String,
+    /// Do not ask before letting work run again
+    #[arg(long, short)]
+    yes: bool,
+}
+
+fn parse_reason(reason: &str) -> std::result::Result<String, String> {
+    if reason.trim().is_empty() || reason.len() > MAX_REASON {
+        return Err(format!("a reason has 1 to {MAX_REASON} bytes, and is not blank"));
+    }
+    Ok(reason.to_owned())
+}
+
+impl Consent {
+    pub fn ask(&self, consequence: &str) -> Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        if !io::stdin().is_terminal() {
+            let message = format!("{consequence} Nothing changed; add --yes to go ahead.");
+            return Err(Exit::NOT_CONFIRMED.because(message));
+        }
+        output::to_stderr(format!("{} Go ahead? [y/N] ", text::printable(consequence)).as_bytes());
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        match answer.trim().to_lowercase().as_str() {
+            "y" | "yes" => Ok(()),
+            _ => Err(Exit::NOT_CONFIRMED.because("nothing changed")),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    scope: Vec<String>,
+    /// `None` for a whole scope.
+    key: Option<KeyView>,
+    /// The history that was deleted, and then the change that deleted it.
+    history: Vec<Change>,
+}
+
+/// A change that is about to be made to a key, or with no entry, to a whole scope.
+pub struct Intent<'a> {
+    pub scope: &'a Scope,
+    pub entry: Option<&'a Entry>,
+    pub what: &'static str,
+    pub reason: &'a str,
+}
+
+impl Intent<'_> {
+    /// Makes the change. The record is durable first, so that no crash leaves a change unrecorded.
+    pub fn carry_out<T>(
+        &self,
+        global: &Global,
+        change: impl FnOnce() -> onceledger::Result<T>,
+    ) -> Result<T> {
+        let record = self.record(global.actor());
+        let request = Request::new(Fingerprint::NONE, Payload::encode(&record)?);
+        let records = self.scope.ledger().scope(SCOPE).retention(FOREVER).note(self.reason);
+        let mut series = Series::of(&record.scope, self.entry.map(Entry::key))?;
+        let attempt = loop {
+            let key = series.next_key();
+            if records.get(&key)?.is_none()
+                && let Claim::Granted(attempt) = records.claim(&key, request.clone())?
+            {
+                break attempt;
+            }
+        };
+        match change() {
+            Ok(value) => Ok(attempt.complete(&record).map(|()| value)?),
+            Err(error @ (onceledger::Error::Unsettled | onceledger::Error::Superseded)) => {
+                // Refusing, unlike releasing, leaves no gap in the series.
+                attempt.refuse(&error.to_string())?;
+                Err(error.into())
+            }
+            // It may have been made, or made in part, so the record stays in doubt.
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn record(&self, actor: String) -> Record {
+        let mut history = self.entry.map(Change::history_of).unwrap_or_default();
+        history.push(Change {
+            at: format_time(SystemTime::now()),
+            actor,
+            pid: std::process::id(),
+            from: history.last().map_or_else(|| "settled".to_owned(), |last| last.to.clone()),
+            to: "absent".to_owned(),
+            attempt: self.entry.map_or(0, |entry| entry.attempt),
+            why: self.what.to_owned(),
+            note: self.reason.to_owned(),
+        });
+        let key = self.entry.map(|entry| KeyView::of(entry.key()));
+        Record { scope: self.scope.path(), key, history }
+    }
+}
+
+/// The keys of the records about one key or scope: its digest, and a number from 1.
+struct Series(Fingerprint, u64);
+
+impl Series {
+    fn of(path: &[String], key: Option<&[u8]>) -> Result<Self> {
+        Ok(Self(Fingerprint::of(&(path, key))?, 0))
+    }
+
+    fn next_key(&mut self) -> String {
+        self.1 += 1;
+        format!("{}-{}", self.0, self.1)
+    }
+
+    fn changes(mut self, ledger: &Ledger) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        while let Some(entry) = ledger.scope(SCOPE).get(self.next_key())? {
+            let payload = entry.result().or(entry.request());
+            let record = payload.and_then(|payload| payload.decode::<Record>().ok());
+            changes.extend(record.into_iter().flat_map(|record| record.history));
+        }
+        Ok(changes)
+    }
+}
+
+/// The deleted histories of a key, oldest first.
+pub fn earlier_lives(ledger: &Ledger, path: &[String], key: &[u8]) -> Result<Vec<Change>> {
+    Series::of(path, Some(key))?.changes(ledger)
+}
+
+/// The times that a scope, or one around it, was expired as a whole.
+pub fn scope_expiries(ledger: &Ledger, path: &[String]) -> Result<Vec<Change>> {
+    let mut changes = Vec::new();
+    for depth in 1..=path.len() {
+        changes.extend(Series::of(&path[..depth], None)?.changes(ledger)?);
+    }
+    Ok(changes)
+}

@@ -1,0 +1,74 @@
+//! Counting what became of the rows.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::exit::Exit;
+
+#[derive(Clone, Copy)]
+pub enum Fate {
+    Done,
+    Skipped,
+    Refused,
+    InDoubt,
+    Released,
+    InProgress,
+    Mismatched,
+    Bad,
+}
+
+#[derive(Default, Serialize)]
+pub struct Tally {
+    done: u64,
+    skipped: u64,
+    refused: u64,
+    in_doubt: u64,
+    released: u64,
+    in_progress: u64,
+    mismatched: u64,
+    bad: u64,
+}
+
+impl Tally {
+    pub fn add(&mut self, fate: Fate) {
+        *match fate {
+            Fate::Done => &mut self.done,
+            Fate::Skipped => &mut self.skipped,
+            Fate::Refused => &mut self.refused,
+            Fate::InDoubt => &mut self.in_doubt,
+            Fate::Released => &mut self.released,
+            Fate::InProgress => &mut self.in_progress,
+            Fate::Mismatched => &mut self.mismatched,
+            Fate::Bad => &mut self.bad,
+        } += 1;
+    }
+
+    /// The status for the rows that most need a person.
+    pub fn exit(&self) -> Exit {
+        if self.in_doubt > 0 {
+            Exit::IN_DOUBT
+        } else if self.refused + self.mismatched + self.bad > 0 {
+            Exit::FOUND_FAULT
+        } else if self.released + self.in_progress > 0 {
+            Exit::RELEASED
+        } else {
+            Exit::OK
+        }
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { done, skipped, refused, in_doubt, .. } = self;
+        write!(f, "{done} done, {skipped} skipped, {refused} refused, {in_doubt} in doubt")?;
+        let rarer = [
+            (self.released, "released"),
+            (self.in_progress, "in progress"),
+            (self.mismatched, "mismatched"),
+            (self.bad, "bad"),
+        ];
+        let mut seen = rarer.into_iter().filter(|(count, _)| *count > 0);
+        seen.try_for_each(|(count, fate)| write!(f, ", {count} {fate}"))
+    }
+}

@@ -1,0 +1,108 @@
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::HumanBytes;
+use onceledger::ScopeStats;
+use serde_json::{Value, json};
+
+use crate::args::Global;
+use crate::exit::{Exit, Result};
+use crate::open::Purpose;
+use crate::output::table::Table;
+use crate::output::{Out, text};
+use crate::time::{self, format_age};
+
+const HELP: &str = "\
+Examples:
+  onceledger stats --ledger payments.ledger
+  onceledger stats --ledger payments.ledger --json --fail-on-doubt 15m";
+
+/// Count keys by scope and state
+#[derive(Args)]
+#[command(after_help = HELP)]
+pub struct Stats {
+    /// Only this top-level scope
+    #[arg(long, value_name = "NAME")]
+    scope: Option<String>,
+    /// Exit 70 if a key has been in doubt for this long; 0s for any doubt
+    #[arg(long, value_name = "AGE", value_parser = time::parse_duration)]
+    fail_on_doubt: Option<Duration>,
+}
+
+impl Stats {
+    pub fn execute(&self, global: &Global) -> Result {
+        let mut stats = global.open(Purpose::Operate)?.stats()?;
+        stats.scopes.retain(|name, _| self.scope.as_ref().is_none_or(|wanted| wanted == name));
+        let mut out = Out::new();
+        if global.json { out.json(&as_json(&stats)) } else { print_table(&mut out, &stats) }?;
+        out.flush()?;
+
+        let doubts = stats.scopes.iter().filter_map(|(name, of)| Some((of.oldest_doubt?, name)));
+        match doubts.max().zip(self.fail_on_doubt) {
+            Some(((age, scope), limit)) if age >= limit => {
+                Err(Exit::IN_DOUBT.because(format_args!(
+                    "a key in scope \"{scope}\" has been in doubt for {}",
+                    format_age(age)
+                )))
+            }
+            _ => Ok(Exit::OK),
+        }
+    }
+}
+
+fn as_json(stats: &onceledger::Stats) -> Value {
+    let figures = |of: &ScopeStats| {
+        json!({
+            "accepted": of.accepted,
+            "in_progress": of.in_progress,
+            "paused": of.paused,
+            "in_doubt": of.in_doubt,
+            "completed": of.completed,
+            "refused": of.refused,
+            "duplicates": of.duplicates,
+            "mismatches": of.mismatches,
+            "oldest_doubt_seconds": of.oldest_doubt.map(|age| age.as_secs_f64()),
+            "oldest_unsettled_seconds": of.oldest_unsettled.map(|age| age.as_secs_f64()),
+        })
+    };
+    let scopes: BTreeMap<_, _> =
+        stats.scopes.iter().map(|(name, of)| (name, figures(of))).collect();
+    json!({ "scopes": scopes, "sweep_backlog": stats.sweep_backlog, "disk_bytes": stats.disk_bytes })
+}
+
+fn print_table(out: &mut Out, stats: &onceledger::Stats) -> io::Result<()> {
+    // Headings take two lines, so that the table fits a narrow terminal.
+    let upper = ["", "", "", "IN", "", "", "IN", "OLDEST", "DUPLI-", "MIS-"];
+    let mut table = Table::new(out, upper)?;
+    table.row([
+        "SCOPE",
+        "COMPLETED",
+        "REFUSED",
+        "PROGRESS",
+        "ACCEPTED",
+        "PAUSED",
+        "DOUBT",
+        "DOUBT",
+        "CATES",
+        "MATCHES",
+    ])?;
+    for (name, of) in &stats.scopes {
+        table.row([
+            name.clone(),
+            of.completed.to_string(),
+            of.refused.to_string(),
+            of.in_progress.to_string(),
+            of.accepted.to_string(),
+            of.paused.to_string(),
+            of.in_doubt.to_string(),
+            of.oldest_doubt.map_or_else(|| "-".to_owned(), format_age),
+            of.duplicates.to_string(),
+            of.mismatches.to_string(),
+        ])?;
+    }
+    table.finish()?;
+    let backlog = text::count(stats.sweep_backlog, "key");
+    writeln!(out, "\n{} on disk; {backlog} waiting to be swept", HumanBytes(stats.disk_bytes))
+}

@@ -1,0 +1,56 @@
+//! Making users' text safe to print.
+
+use std::fmt::Write;
+
+/// Control characters, and the invisible ones that break lines, reorder text or hide in it.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61C}' | '\u{200B}' | '\u{200E}' | '\u{200F}' | '\u{FEFF}')
+        || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+fn push_escaped(text: &mut String, bytes: &[u8]) {
+    // Writing to a `String` cannot fail.
+    let _ = write!(text, "{}", bytes.escape_ascii());
+}
+
+fn push_printable(text: &mut String, c: char) {
+    if is_unsafe(c) {
+        push_escaped(text, c.encode_utf8(&mut [0; 4]).as_bytes());
+    } else {
+        text.push(c);
+    }
+}
+
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    text.chars().for_each(|c| push_printable(&mut safe, c));
+    safe
+}
+
+/// A key, spelled so that `--escaped` reads it back and no two keys look alike for an escape.
+pub fn key(key: &[u8]) -> String {
+    let mut safe = String::with_capacity(key.len());
+    for chunk in key.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if c == '\\' {
+                safe.push(c);
+            }
+            push_printable(&mut safe, c);
+        }
+        push_escaped(&mut safe, chunk.invalid());
+    }
+    safe
+}
+
+pub fn scope(path: &[String]) -> String {
+    printable(&path.join(" > "))
+}
+
+pub fn key_in_scope(path: &[String], name: &[u8]) -> String {
+    format!("key \"{}\" in scope \"{}\"", key(name), scope(path))
+}
+
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,1 @@
+//! The `onceledger` binary, as its users run it.
