@@ -82,6 +82,8 @@ impl Work {
         let (status, output) = child::follow(child, input, echo, limit)?;
         let ending = match os::chosen_status(status) {
             Some(0) => Ending::Completed,
+            // How a shell reports that a signal killed its child, which is no failure to retry.
+            Some(129..=159) if self.retry_failures => Ending::Killed(status),
             Some(code) if self.retry_failures || Exit(code) == Exit::RELEASED => {
                 Ending::Released(code)
             }
