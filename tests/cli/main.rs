@@ -1,1 +1,15 @@
-//! The `onceledger` binary, as its users run it.
+//! The `onceledger` binary, as its users run it. The commands that it wraps are `sh` scripts.
+
+#![cfg(unix)]
+
+mod each;
+mod kills;
+mod looking;
+mod mending;
+mod reconcile;
+mod run;
+mod site;
+#[path = "../support/mod.rs"]
+mod support;
+mod upkeep;
+mod usage;

@@ -1,0 +1,160 @@
+//! A directory with a ledger in it, and ways to run the binary there.
+
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use onceledger::{Ledger, Scope};
+use serde_json::Value;
+
+use crate::support::{ANY, Scratch, eventually, granted};
+
+pub struct Site(Scratch);
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub bytes: Vec<u8>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Finished {
+    pub fn of(child: Child) -> Self {
+        let output = child.wait_with_output().unwrap();
+        Self {
+            code: output.status.code(),
+            out: String::from_utf8_lossy(&output.stdout).into_owned(),
+            err: String::from_utf8_lossy(&output.stderr).into_owned(),
+            bytes: output.stdout,
+        }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "stdout: {:.2000}\nstderr: {:.2000}", self.out, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.err.contains(words), "{words:?} is not in {:?}", self.err);
+        self
+    }
+
+    pub fn lines(&self) -> Vec<Value> {
+        self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap()
+    }
+}
+
+impl Site {
+    pub fn new() -> Self {
+        Self(Scratch::new())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    pub fn ledger(&self) -> Ledger {
+        Ledger::builder().actor("service").open(self.0.ledger()).unwrap()
+    }
+
+    pub fn scope(&self) -> Scope {
+        self.ledger().scope("default")
+    }
+
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.path("."))
+            .env("ONCELEDGER_LEDGER", "ledger")
+            .env("ONCELEDGER_ACTOR", "operator")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command
+    }
+
+    /// The binary, with `words` split at spaces, and then `more` as they are.
+    pub fn command(&self, words: &str, more: &[&str]) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_onceledger"));
+        command.args(words.split_whitespace()).args(more);
+        command
+    }
+
+    pub fn call(&self, words: &str) -> Finished {
+        self.call_with(words, &[])
+    }
+
+    pub fn call_with(&self, words: &str, more: &[&str]) -> Finished {
+        self.feed(words, more, b"")
+    }
+
+    pub fn feed(&self, words: &str, more: &[&str], input: impl AsRef<[u8]>) -> Finished {
+        let mut child = self.command(words, more).spawn().unwrap();
+        let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
+        std::thread::scope(|threads| {
+            threads.spawn(move || stdin.write_all(input));
+            Finished::of(child)
+        })
+    }
+
+    /// Calls `run` or `each` on a script.
+    pub fn script(&self, words: &str, script: &str) -> Finished {
+        self.call_with(words, &sh(script))
+    }
+
+    /// What scripts have appended to the file `effects`.
+    pub fn effects(&self) -> Vec<String> {
+        let text = fs::read_to_string(self.path("effects")).unwrap_or_default();
+        text.lines().map(str::to_owned).collect()
+    }
+
+    pub fn await_effects(&self, count: usize) {
+        eventually("the script has begun", || self.effects().len() >= count);
+    }
+
+    /// Lets scripts that are at the [`GATE`] go on.
+    pub fn open_gate(&self) {
+        fs::write(self.path("gate"), "").unwrap();
+    }
+}
+
+/// Records an effect, and waits for the test, or for its directory to be removed.
+pub const GATE: &str = "echo $ONCELEDGER_KEY >> effects
+    while [ -e effects ] && [ ! -e gate ]; do sleep 0.01; done";
+
+pub fn sh(script: &str) -> [&str; 4] {
+    ["--", "sh", "-c", script]
+}
+
+pub fn complete(scope: &Scope, key: impl AsRef<[u8]>) {
+    granted(scope.claim(key, ANY)).complete(&"receipt").unwrap();
+}
+
+pub fn doubt(scope: &Scope, key: impl AsRef<[u8]>) {
+    granted(scope.claim(key, ANY)).leave_in_doubt().unwrap();
+}
+
+/// The same text, as different programs save it.
+pub fn ways_to_save(text: &str) -> Vec<(&'static str, Vec<u8>)> {
+    let marked = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
+    vec![
+        ("clean", text.into()),
+        ("CRLF", text.replace('\n', "\r\n").into()),
+        ("no final newline", text.trim_end().into()),
+        ("blank lines", format!("\n{}", text.replace('\n', "\n\n \t\n")).into()),
+        ("trailing spaces", text.replace('\n', " \n").into()),
+        ("joined files", text.replace('\n', "\n\u{FEFF}").into()),
+        ("UTF-16LE", marked.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("UTF-16BE", marked.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+        ("BOM", marked.into()),
+    ]
+}
