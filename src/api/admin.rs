@@ -9,6 +9,7 @@ use crate::driver::{Mode, block_on};
 use crate::error::Result;
 use crate::store::local::{self, Salvage};
 use crate::store::{Effort, Verification};
+use crate::telemetry;
 
 impl Ledger {
     /// Does now what the janitor does in time: flushes the journal, and deletes keys that are
@@ -35,6 +36,7 @@ impl Ledger {
             loop {
                 let progress = store.maintain(Effort::Thorough)?;
                 swept += progress.swept;
+                telemetry::add("onceledger_swept_total", progress.swept);
                 if !progress.rest.is_zero() {
                     return Ok(swept);
                 }
