@@ -43,7 +43,7 @@ fn stats_count_a_live_ledger() {
     assert!(stats["disk_bytes"].as_u64().unwrap() > 0);
     let table = site.call("stats").exits(0).out;
     let row = table.lines().find(|row| row.starts_with("default")).unwrap();
-    assert_eq!(row.split_whitespace().collect::<Vec<_>>().join(" "), "default 1 0 0 0 0 0 - 2 0");
+    assert_eq!(row.split_whitespace().collect::<Vec<_>>().join(" "), "default 1 0 0 0 - 2 0");
 }
 
 #[test]

@@ -73,20 +73,21 @@ fn as_json(stats: &onceledger::Stats) -> Value {
 }
 
 fn print_table(out: &mut Out, stats: &onceledger::Stats) -> io::Result<()> {
-    // Headings take two lines, so that the table fits a narrow terminal.
-    let upper = ["", "", "", "IN", "", "", "IN", "OLDEST", "DUPLI-", "MIS-"];
-    let mut table = Table::new(out, upper)?;
+    // To fit 80 columns, headings take two lines, and the rarer states show only when in use.
+    let has_waiting = stats.scopes.values().any(|of| of.accepted + of.paused > 0);
+    let rare = |cell: &dyn ToString| if has_waiting { cell.to_string() } else { String::new() };
+    let mut table = Table::new(out, ["", "", "", "IN", "IN", "OLDEST", "DUPLI-", "MIS-", "", ""])?;
     table.row([
         "SCOPE",
         "COMPLETED",
         "REFUSED",
         "PROGRESS",
-        "ACCEPTED",
-        "PAUSED",
         "DOUBT",
         "DOUBT",
         "CATES",
         "MATCHES",
+        &rare(&"ACCEPTED"),
+        &rare(&"PAUSED"),
     ])?;
     for (name, of) in &stats.scopes {
         table.row([
@@ -94,12 +95,12 @@ fn print_table(out: &mut Out, stats: &onceledger::Stats) -> io::Result<()> {
             of.completed.to_string(),
             of.refused.to_string(),
             of.in_progress.to_string(),
-            of.accepted.to_string(),
-            of.paused.to_string(),
             of.in_doubt.to_string(),
             of.oldest_doubt.map_or_else(|| "-".to_owned(), format_age),
             of.duplicates.to_string(),
             of.mismatches.to_string(),
+            rare(&of.accepted),
+            rare(&of.paused),
         ])?;
     }
     table.finish()?;

@@ -99,8 +99,8 @@ impl<'a> Batch<'a> {
         let mut tally = self.tally.lock();
         tally.add(fate);
         if !self.bar.is_hidden() {
-            self.bar.set_message(tally.to_string());
             self.bar.inc(1);
+            self.bar.set_message(tally.to_string());
         }
         Ok(())
     }
