@@ -28,7 +28,7 @@ fn stats_count_a_live_ledger() {
     let site = Site::new();
     let charges = site.ledger().scope("charges");
     fill(&charges, 0..3);
-    granted(charges.claim("declined", ANY)).refuse(&"no").unwrap();
+    granted(charges.claim("declined", ANY)).refuse("no").unwrap();
     doubt(&charges.scope("tenant"), "lost");
     let _held = granted(charges.claim("held", ANY));
     site.call("run --scope charges --key 0 -- true").exits(65);

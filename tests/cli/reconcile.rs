@@ -19,7 +19,7 @@ fn every_kind_of_difference_is_found() {
         complete(&scope, key);
     }
     for key in ["declined", "declined-but-there"] {
-        granted(scope.claim(key, ANY)).refuse(&"no").unwrap();
+        granted(scope.claim(key, ANY)).refuse("no").unwrap();
     }
     doubt(&scope, "doubt");
     doubt(&scope, "doubt-there");

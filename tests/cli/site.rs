@@ -136,7 +136,7 @@ pub fn sh(script: &str) -> [&str; 4] {
 }
 
 pub fn complete(scope: &Scope, key: impl AsRef<[u8]>) {
-    granted(scope.claim(key, ANY)).complete(&"receipt").unwrap();
+    granted(scope.claim(key, ANY)).complete("receipt").unwrap();
 }
 
 pub fn doubt(scope: &Scope, key: impl AsRef<[u8]>) {

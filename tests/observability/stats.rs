@@ -10,7 +10,7 @@ fn every_state_is_counted_under_its_top_level_scope() {
     let scope = ledger.scope("charges").scope("tenant");
     fill(&scope, 0..6);
     let claim = |name: &str, key| granted(scope.claim(format!("{name}{key}"), ANY));
-    (0..5).for_each(|key| claim("refused", key).refuse(&"no").unwrap());
+    (0..5).for_each(|key| claim("refused", key).refuse("no").unwrap());
     (0..4).for_each(|key| drop(claim("doubt", key)));
     let _held: Vec<_> = (0..3).map(|key| claim("held", key)).collect();
     assert!(scope.accept_many([("first", ANY), ("second", ANY)]).iter().all(Result::is_ok));

@@ -141,6 +141,23 @@ impl Spelling {
     }
 }
 
+#[derive(Args)]
+pub struct Target {
+    /// The key
+    #[arg(allow_negative_numbers = true)]
+    key: OsString,
+    #[command(flatten)]
+    pub scope: ScopeArg,
+    #[command(flatten)]
+    spelling: Spelling,
+}
+
+impl Target {
+    pub fn key(&self) -> Vec<u8> {
+        self.spelling.read(&self.key)
+    }
+}
+
 pub fn no_such_key(path: &[String], key: &[u8]) -> exit::Failure {
     Exit::NO_KEY.because(format_args!(
         "there is no {}; `onceledger list --key KEY` looks in every scope",

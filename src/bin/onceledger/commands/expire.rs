@@ -19,6 +19,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Expire {
+    /// The key
     #[arg(allow_negative_numbers = true, required_unless_present = "all")]
     key: Option<OsString>,
     /// Every settled key in the scope, and in the scopes inside it

@@ -1,4 +1,3 @@
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -7,7 +6,7 @@ use clap::Args;
 use onceledger::{Cause, Doubt, Error, Fingerprint, Payload, Scope, State};
 use serde::Serialize;
 
-use crate::args::{Global, ScopeArg, Spelling, no_such_key, scope_at};
+use crate::args::{Global, Target, no_such_key, scope_at};
 use crate::audit::{Consent, Intent};
 use crate::exit::{Exit, Failure, Result};
 use crate::open::Purpose;
@@ -25,12 +24,8 @@ Examples:
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Resolve {
-    #[arg(allow_negative_numbers = true)]
-    key: OsString,
     #[command(flatten)]
-    scope: ScopeArg,
-    #[command(flatten)]
-    spelling: Spelling,
+    target: Target,
     #[command(flatten)]
     finding: Finding,
     /// What retries get, as JSON
@@ -69,7 +64,7 @@ struct Resolved {
 impl Resolve {
     pub fn execute(&self, global: &Global) -> Result {
         let ledger = global.open(Purpose::Operate)?;
-        let (path, key) = (self.scope.path(), self.spelling.read(&self.key));
+        let (path, key) = (self.target.scope.path(), self.target.key());
         let scope = scope_at(&ledger, &path).note(&self.consent.reason);
         let name = text::key_in_scope(&path, &key);
         // Checked first, since a result that cannot be saved would settle the key without one.

@@ -1,12 +1,11 @@
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::Args;
 use onceledger::{Entry, Ledger};
 use serde::Serialize;
 
-use crate::args::{Global, ScopeArg, Spelling, no_such_key, scope_at};
+use crate::args::{Global, Target, no_such_key, scope_at};
 use crate::audit;
 use crate::exit::{Exit, Result};
 use crate::open::Purpose;
@@ -26,12 +25,8 @@ Examples:
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Show {
-    #[arg(allow_negative_numbers = true)]
-    key: OsString,
     #[command(flatten)]
-    scope: ScopeArg,
-    #[command(flatten)]
-    spelling: Spelling,
+    target: Target,
 }
 
 /// All that one scope knows of the key.
@@ -54,12 +49,12 @@ struct Absent<'a> {
 impl Show {
     pub fn execute(&self, global: &Global) -> Result {
         let ledger = global.open(Purpose::Operate)?;
-        let key = self.spelling.read(&self.key);
+        let key = self.target.key();
         let mut findings = Vec::new();
         for path in self.paths(&ledger)? {
             let entry = scope_at(&ledger, &path).get(&key)?;
             let mut audited = audit::earlier_lives(&ledger, &path, &key)?;
-            if entry.is_some() || !audited.is_empty() || !self.scope.names.is_empty() {
+            if entry.is_some() || !audited.is_empty() || !self.target.scope.names.is_empty() {
                 audited.extend(audit::scope_expiries(&ledger, &path)?);
                 audited.sort_by(|a, b| a.at.cmp(&b.at));
             }
@@ -76,7 +71,7 @@ impl Show {
             finding.print(&mut out, &key, global.json)?;
         }
         out.flush()?;
-        match &self.scope.names[..] {
+        match &self.target.scope.names[..] {
             _ if is_present => Ok(Exit::OK),
             [] => Err(Exit::NO_KEY.because(format_args!(
                 "no top-level scope has the key \"{}\"; \
@@ -88,8 +83,8 @@ impl Show {
     }
 
     fn paths(&self, ledger: &Ledger) -> Result<BTreeSet<Vec<String>>> {
-        let mut paths = BTreeSet::from([self.scope.path()]);
-        if self.scope.names.is_empty() {
+        let mut paths = BTreeSet::from([self.target.scope.path()]);
+        if self.target.scope.names.is_empty() {
             paths.extend(ledger.stats()?.scopes.into_keys().map(|name| vec![name]));
         }
         Ok(paths)
