@@ -97,6 +97,10 @@ pub enum Error {
     #[error("this ledger was opened by another process; open it again after forking")]
     Forked,
 
+    /// A PostgreSQL URL cannot be used, for the reason inside, which does not quote it.
+    #[error("the PostgreSQL URL is not usable: {0}")]
+    InvalidUrl(String),
+
     /// There is no ledger to open.
     #[error("there is no ledger at {}", .0.display())]
     NotFound(PathBuf),
