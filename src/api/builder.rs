@@ -47,6 +47,8 @@ pub struct Builder {
     cache_size: usize,
     busy_timeout: Duration,
     pub(super) file_mode: u32,
+    #[cfg(feature = "postgres")]
+    pub(super) lease: Option<Duration>,
 }
 
 impl Default for Builder {
@@ -63,6 +65,8 @@ impl Default for Builder {
             cache_size: Config::CACHE_SIZE,
             busy_timeout: Config::BUSY_TIMEOUT,
             file_mode: 0o600,
+            #[cfg(feature = "postgres")]
+            lease: None,
         }
     }
 }

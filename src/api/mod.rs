@@ -6,6 +6,8 @@ mod attempt;
 mod batch;
 mod builder;
 mod claim;
+#[cfg(feature = "postgres")]
+mod connect;
 mod ctx;
 mod doubt;
 mod hold;

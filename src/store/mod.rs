@@ -2,6 +2,8 @@
 //! randomness, so that one seeded thread can drive several of them.
 
 pub(crate) mod local;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

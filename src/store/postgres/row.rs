@@ -1,0 +1,157 @@
+//! A record as a row of the `keys` table.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::client::{Outcome, Query};
+use super::time::column;
+use crate::error::{Error, Result};
+use crate::proto::{Lane, NameRef, Record, State};
+
+/// Like the byte that ends a scope's segment, UTF-8 never uses it. So ids never collide, and
+/// those of a scope, with the scopes inside it, are one range.
+const KEY_START: u8 = 0xFE;
+
+pub(super) type Id = Vec<u8>;
+
+pub(super) fn id_of(name: NameRef<'_>) -> Id {
+    [name.scope(), &[KEY_START], name.key()].concat()
+}
+
+/// The names are part of the format, whatever `Display` may come to say.
+pub(super) fn state_name(state: State) -> &'static str {
+    match state {
+        State::Accepted => "accepted",
+        State::InProgress => "in progress",
+        State::Completed => "completed",
+        State::Refused => "refused",
+        State::InDoubt => "in doubt",
+        State::Paused => "paused",
+    }
+}
+
+/// The default is an absent key. A token or a place below zero stands for a number that the
+/// server is yet to draw.
+#[derive(Clone, Default)]
+pub(super) struct Row {
+    pub version: i64,
+    pub token: i64,
+    /// Orders the items of a queue that are due at the same time.
+    pub place: i64,
+    /// The record without its token, and then a checksum.
+    bytes: Option<Vec<u8>>,
+    /// Whether its holder's lease was running when it was read.
+    pub lives: bool,
+}
+
+impl Row {
+    /// From the first six columns of a `reply`.
+    pub(super) fn read(row: &tokio_postgres::Row) -> Outcome<(Id, Self)> {
+        let version = row.try_get(1)?;
+        let bytes: Option<Vec<u8>> = row.try_get(4)?;
+        let stored = Self {
+            version,
+            token: row.try_get(2)?,
+            place: row.try_get(3)?,
+            // A committed row that has lost its record is damaged, not absent.
+            bytes: bytes.or((version != 0).then(Vec::new)),
+            lives: row.try_get(5)?,
+        };
+        Ok((row.try_get(0)?, stored))
+    }
+
+    pub(super) fn of(mut record: Record<'_>, place: i64, lives: bool) -> Self {
+        let token = std::mem::take(&mut record.token).cast_signed();
+        let mut bytes = Vec::with_capacity(384);
+        record.encode(&mut bytes);
+        bytes.extend_from_slice(&xxh3_64(&bytes).to_le_bytes());
+        Self { version: 0, token, place, bytes: Some(bytes), lives }
+    }
+
+    pub(super) fn replacing(self, version: i64) -> Self {
+        Self { version, ..self }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.bytes.as_ref().map_or(0, Vec::len)
+    }
+
+    pub(super) fn is_absent(&self) -> bool {
+        self.bytes.is_none()
+    }
+
+    pub(super) fn record(&self, id: &[u8]) -> Result<Option<Record<'_>>> {
+        let Some(bytes) = &self.bytes else {
+            return Ok(None);
+        };
+        let (body, _) = bytes
+            .split_last_chunk()
+            .filter(|&(body, &sum)| xxh3_64(body) == u64::from_le_bytes(sum))
+            .ok_or_else(|| Error::damaged("keys", "a record fails its checksum"))?;
+        let record = Record::decode(body)?;
+        if id_of(record.name) != id {
+            return Err(Error::damaged("keys", "a record is in another key's row"));
+        }
+        Ok(Some(Record { token: self.token.cast_unsigned(), ..record }))
+    }
+
+    /// Enough of the record to file it by, unchecked.
+    pub(super) fn brief(&self) -> Option<Record<'_>> {
+        Record::decode_brief(self.bytes.as_ref()?).ok()
+    }
+}
+
+/// The columns that repeat parts of a record, for the indexes.
+#[derive(Default, PartialEq, Eq)]
+pub(super) struct Filing<'a> {
+    pub expires: Option<i64>,
+    pub holder: Option<i64>,
+    pub ticket: Option<i64>,
+    pub due: Option<i64>,
+    pub state: Option<&'a str>,
+    pub queue: Option<&'a [u8]>,
+}
+
+impl<'a> Filing<'a> {
+    pub(super) fn of(record: &Record<'a>) -> Self {
+        let ticket = record.hold().map(|hold| hold.ticket);
+        let due = record.lane().map(|(Lane::Waiting { due } | Lane::Started { due, .. })| due);
+        Self {
+            expires: record.is_settled().then(|| column(record.expires())),
+            holder: ticket.map(|ticket| ticket.owner.cast_signed()),
+            ticket: ticket.map(|ticket| ticket.serial.cast_signed()),
+            due: due.map(column),
+            state: Some(state_name(record.state())),
+            queue: due.map(|_| record.name.scope()),
+        }
+    }
+}
+
+/// A row to write. Its `version` is the one that it replaces.
+pub(super) type Change<'a> = (&'a [u8], &'a Row);
+
+/// Binds the last parameters of `put`: an array for each column.
+pub(super) fn bind_columns<'a>(query: Query<'a>, changes: &[Change<'a>]) -> Query<'a> {
+    fn each<'s, S, T>(items: &'s [S], pick: impl Fn(&'s S) -> T) -> Vec<T> {
+        items.iter().map(pick).collect()
+    }
+    let filings =
+        each(changes, |&(_, row)| row.brief().as_ref().map(Filing::of).unwrap_or_default());
+    query
+        .bind(each(changes, |&(id, _)| id))
+        .bind(each(changes, |(_, row)| row.version))
+        .bind(each(changes, |(_, row)| row.token))
+        .bind(each(changes, |(_, row)| row.place))
+        .bind(each(&filings, |filing| filing.expires))
+        .bind(each(&filings, |filing| filing.holder))
+        .bind(each(&filings, |filing| filing.ticket))
+        .bind(each(&filings, |filing| filing.due))
+        .bind(each(&filings, |filing| filing.state))
+        .bind(each(&filings, |filing| filing.queue))
+        .bind(each(changes, |&(_, row)| row.bytes.as_deref()))
+        .weighing(weight(changes))
+}
+
+/// What writing the rows costs the server, in bytes or their like.
+pub(super) fn weight(changes: &[Change<'_>]) -> u64 {
+    changes.iter().map(|(id, row)| (id.len() + row.size()) as u64).sum()
+}

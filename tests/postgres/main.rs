@@ -1,0 +1,20 @@
+//! The ledger on PostgreSQL: what every store must do, and what only a network brings.
+//!
+//! The tests start servers of their own on loopback. `docs/postgres.md` says what to install.
+
+#![cfg(unix)]
+
+#[path = "../ledger/behaviour/mod.rs"]
+mod behaviour;
+mod copying;
+mod harness;
+mod hosts;
+mod leases;
+mod outages;
+mod pooler;
+mod schema;
+mod secrets;
+mod site;
+#[path = "../support/mod.rs"]
+mod support;
+mod tls;

@@ -1,0 +1,44 @@
+//! Where a test keeps a ledger: a schema of its own, on a server that the tests share.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use onceledger::{Builder, Ledger};
+
+use crate::harness::proxy::Proxy;
+use crate::harness::server::{Server, url_at};
+
+pub static SERVER: LazyLock<Server> = LazyLock::new(Server::new);
+
+pub struct Site {
+    pub schema: String,
+}
+
+impl Site {
+    pub fn new() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        Self { schema: format!("site_{}", NEXT.fetch_add(1, Ordering::Relaxed)) }
+    }
+
+    pub fn url(&self) -> String {
+        SERVER.url(&self.schema)
+    }
+
+    /// Another handle on the same ledger.
+    pub fn open(&self, builder: Builder) -> Ledger {
+        builder.connect(self.url()).unwrap()
+    }
+
+    /// A handle whose network can be made to fail.
+    pub fn open_remote(&self, builder: Builder) -> (Proxy, Ledger) {
+        let proxy = Proxy::new(SERVER.port);
+        let ledger = builder.connect(url_at(proxy.port, &self.schema)).unwrap();
+        (proxy, ledger)
+    }
+
+    /// An at sign stands for the schema.
+    #[track_caller]
+    pub fn sql(&self, sql: &str) -> String {
+        SERVER.sql(&sql.replace('@', &self.schema))
+    }
+}
