@@ -29,6 +29,7 @@
 //! | claim and settle by hand | [`Scope::claim`], [`Attempt`], [`Batch`] |
 //! | resolve doubts | [`Doubt`], [`Scope::reconcile_with`], [`Scope::retry_doubts`] |
 //! | acknowledge now and work later | [`Scope::accept`], [`Scope::take`] |
+//! | consume a queue that redelivers | [`worker`] |
 //! | resume work of several steps | [`Ctx::step`] |
 //! | look after a ledger | [`Ledger::stats`], [`Ledger::verify`], [`Ledger::backup`] |
 //! | test your own code | [`Ledger::temporary`], [`ManualClock`] |
@@ -49,6 +50,7 @@ pub mod sim;
 mod store;
 mod telemetry;
 mod value;
+pub mod worker;
 
 pub use api::{
     Acceptance, Attempt, Batch, Builder, Claim, Ctx, Doubt, Ledger, List, Outcome, Ran, Reconciled,

@@ -127,6 +127,17 @@ impl Scope {
         self.take_in(Mode::Async, limit, timeout).await
     }
 
+    /// How long this scope's [policy](Self::redelivery_delay) makes an item wait after its
+    /// `delivery`th delivery, counted from 1.
+    pub fn delay_after(&self, delivery: u32) -> Duration {
+        Duration::from_millis(self.0.policy.delay_after(delivery))
+    }
+
+    /// How many deliveries this scope's [policy](Self::max_deliveries) allows an item.
+    pub fn delivery_limit(&self) -> u32 {
+        self.0.policy.delivery_cap
+    }
+
     async fn take_in(&self, mode: Mode, limit: usize, timeout: Duration) -> Result<Vec<Attempt>> {
         let queue = self.valid_path()?.queue_name();
         let mut watch = self.driver().signals.watch(&queue, timeout);

@@ -121,6 +121,12 @@ impl Scope {
         })
     }
 
+    /// Whether a later claim can get past a doubt with nobody's help: this scope has a hook, or
+    /// [retries doubts](Self::retry_doubts).
+    pub fn resolves_doubts(&self) -> bool {
+        self.0.hook.is_some() || self.0.policy.retry_cap.is_some()
+    }
+
     fn with_hook(
         &self,
         min_age: Duration,

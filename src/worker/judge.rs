@@ -1,0 +1,127 @@
+//! Decides a message's disposition from what the ledger and the handler said.
+
+use serde::Serialize;
+
+use super::{Disposition, Obstacle, Settled};
+use crate::{Attempt, Batch, Cause, Claim, Error, Outcome, Payload, Result, Scope, Stored};
+
+/// The policy, and how often one message has been delivered.
+#[derive(Clone, Copy)]
+pub(super) struct Judge<'a> {
+    pub scope: &'a Scope,
+    pub number: u32,
+}
+
+/// A disposition that may not be given until its outcome is saved.
+pub(super) struct Finished<'a, E> {
+    judge: Judge<'a>,
+    if_saved: Disposition<E>,
+}
+
+/// Whether the worker should stop, since no other message would fare better.
+pub(super) fn is_fatal(error: &Error) -> bool {
+    matches!(error, Error::Damaged(_) | Error::Forked | Error::NewerFormat { .. })
+}
+
+impl<'a> Judge<'a> {
+    /// The attempt, if the handler is to run.
+    pub(super) fn claim<E>(self, claim: Result<Claim>) -> Result<Attempt, Disposition<E>> {
+        let replay = |refused, stored: Stored| {
+            let payload = stored.into_payload();
+            let result = payload.is_available().then_some(payload).ok_or(Error::ResultUnavailable);
+            Disposition::Acknowledge(Settled { refused, replayed: true, result })
+        };
+        Err(match claim {
+            Ok(Claim::Granted(attempt)) => return Ok(attempt),
+            Ok(Claim::Completed(stored)) => replay(false, stored),
+            Ok(Claim::Refused(stored)) => replay(true, stored),
+            Ok(Claim::InProgress(_)) => self.redeliver(Obstacle::Busy),
+            Ok(Claim::Mismatch(_)) => Disposition::SetAside(Obstacle::Mismatch),
+            Ok(Claim::InDoubt(doubt)) => match doubt.cause() {
+                Cause::OutOfAttempts => Disposition::SetAside(Obstacle::OutOfAttempts(None)),
+                cause => self.doubted(Obstacle::InDoubt(cause)),
+            },
+            Err(error @ (Error::EmptyKey | Error::EmptyScope | Error::TooLarge { .. })) => {
+                Disposition::SetAside(Obstacle::Invalid(error))
+            }
+            Err(error) => self.redeliver(Obstacle::Ledger(error)),
+        })
+    }
+
+    /// A message that kills its worker is never released, and a hook would retry it for ever.
+    pub(super) fn is_spent(self, attempt: &Attempt) -> bool {
+        attempt.attempt() > self.scope.delivery_limit().max(1)
+    }
+
+    pub(super) fn give_up<E>(self, batch: &mut Batch, attempt: Attempt) -> Finished<'a, E> {
+        batch.release(attempt);
+        Finished { judge: self, if_saved: Disposition::SetAside(Obstacle::OutOfAttempts(None)) }
+    }
+
+    /// Adds the handler's outcome to `batch`.
+    pub(super) fn record<T: Serialize, E>(
+        mut self,
+        batch: &mut Batch,
+        attempt: Attempt,
+        outcome: Result<Outcome<T, E>, E>,
+    ) -> Finished<'a, E> {
+        self.number = self.number.max(attempt.attempt());
+        let settled = |refused, result| {
+            Disposition::Acknowledge(Settled { refused, replayed: false, result })
+        };
+        let if_saved = match outcome {
+            Ok(Outcome::Done(value)) => {
+                let result = Payload::encode(&value);
+                batch.complete(attempt, result.clone());
+                settled(false, result)
+            }
+            Ok(Outcome::Refused(reason)) => {
+                batch.refuse(attempt, reason.clone());
+                settled(true, reason)
+            }
+            Ok(Outcome::NotDone(error)) => {
+                batch.release(attempt);
+                if self.is_last() {
+                    Disposition::SetAside(Obstacle::OutOfAttempts(Some(error)))
+                } else {
+                    self.redeliver(Obstacle::NotDone(error))
+                }
+            }
+            Err(error) => {
+                batch.leave_in_doubt(attempt);
+                self.doubted(Obstacle::Unknown(error))
+            }
+        };
+        Finished { judge: self, if_saved }
+    }
+
+    /// A doubt that the scope can resolve needs its message again: the work may be yet to do.
+    fn doubted<E>(self, why: Obstacle<E>) -> Disposition<E> {
+        if self.scope.resolves_doubts() && !self.is_last() {
+            self.redeliver(why)
+        } else {
+            Disposition::SetAside(why)
+        }
+    }
+
+    fn is_last(self) -> bool {
+        self.number >= self.scope.delivery_limit()
+    }
+
+    fn redeliver<E>(self, why: Obstacle<E>) -> Disposition<E> {
+        Disposition::Redeliver { after: self.scope.delay_after(self.number), why }
+    }
+}
+
+impl<E> Finished<'_, E> {
+    pub(super) fn judge(self, saved: Result<()>) -> Disposition<E> {
+        match (saved, self.if_saved) {
+            (Ok(()), disposition) => disposition,
+            (Err(error @ Error::ResultNotSaved(_)), Disposition::Acknowledge(settled)) => {
+                Disposition::Acknowledge(Settled { result: Err(error), ..settled })
+            }
+            // The next delivery learns what became of the key.
+            (Err(error), _) => self.judge.redeliver(Obstacle::Ledger(error)),
+        }
+    }
+}
