@@ -1,8 +1,11 @@
 //! Resolving doubts by asking the outside system.
 
+use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use futures_lite::FutureExt;
 
 use super::{Claim, Ctx, Doubt, Scope};
 use crate::driver::{Alarm, Janitor, Mode, block_on, report};
@@ -18,7 +21,8 @@ pub enum Resolution {
     /// The work met a final no. Made by [`refuse`](Self::refuse).
     Refuse(Result<Payload>),
     /// The work did not happen, or is safe to repeat. A caller who is claiming gets the next
-    /// attempt; in a pass, the key is freed as by [`Doubt::did_not_happen`].
+    /// attempt; in a pass, the key is freed as by [`Doubt::did_not_happen`], unless it has had
+    /// [all its attempts](Scope::max_deliveries).
     Retry,
     /// It is still unknown, so the key stays in doubt.
     Hold,
@@ -46,7 +50,7 @@ pub struct Reconciled {
     pub refused: u64,
     /// Freed to run again.
     pub freed: u64,
-    /// Left in doubt: too young, taken up by someone else, or held by the hook.
+    /// Left in doubt: too young, taken up by someone else, held by the hook, or out of attempts.
     pub held: u64,
     /// Left in doubt because the hook failed.
     pub failed: u64,
@@ -72,9 +76,9 @@ impl Scope {
     /// [`reconcile`](Self::reconcile) pass. It replaces [`retry_doubts`](Self::retry_doubts).
     ///
     /// The hook is not asked until the doubt has been [quiet](Doubt::quiet_for) for `min_age`,
-    /// which should exceed the longest that a request can be on its way. If it fails, the key
-    /// stays in doubt; its error is not logged, since it may quote the request. Async callers run
-    /// it on a pool's thread.
+    /// which should exceed the longest that a request can be on its way. If it fails or panics,
+    /// the key stays in doubt; its error is not logged, since it may quote the request. Async
+    /// callers run it on a pool's thread.
     ///
     /// ```
     /// use std::time::Duration;
@@ -206,8 +210,13 @@ impl Scope {
                 Some(Resolution::Refuse(reason)) => {
                     (&mut pass.refused, doubt.hold.settle(Verdict::Refused, reason))
                 }
-                Some(Resolution::Retry) => (&mut pass.freed, doubt.hold.end(Action::DidNotHappen)),
-                Some(Resolution::Hold) => (&mut pass.held, doubt.hold.end(Action::Cancel)),
+                // Freeing an item that has had its attempts would requeue it for ever.
+                Some(Resolution::Retry) if doubt.attempt() < self.delivery_limit() => {
+                    (&mut pass.freed, doubt.hold.end(Action::DidNotHappen))
+                }
+                Some(Resolution::Retry | Resolution::Hold) => {
+                    (&mut pass.held, doubt.hold.end(Action::Cancel))
+                }
                 None => (&mut pass.failed, doubt.hold.end(Action::Cancel)),
             };
             *count += u64::from(took_effect(ending.submit(mode).await)?);
@@ -243,7 +252,9 @@ impl Scope {
         else {
             return Some(Resolution::Hold);
         };
-        let resolution = (hook.ask)(mode, Ctx::clone(doubt)).await;
+        // One doubt that makes the hook panic must not end every pass at the same place.
+        let asked = AssertUnwindSafe(async { (hook.ask)(mode, Ctx::clone(doubt)).await });
+        let resolution = asked.catch_unwind().await.ok().flatten();
         if resolution.is_none() {
             tracing::warn!(
                 scope = &*self.0.tally.scope,

@@ -3,5 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod batches;
 mod dispositions;
+mod hooks;
+mod inbox;
 mod pipeline;
+mod steps;
