@@ -143,6 +143,15 @@ fn a_pass_does_not_undo_the_cap_on_attempts() {
 }
 
 #[test]
+fn items_that_are_out_of_attempts_do_not_hide_those_behind_them() {
+    let hooks = inbox().0.retry_doubts(1);
+    accept(&hooks, 0..6);
+    drop(hooks.take(3).unwrap());
+    assert_eq!(finish(hooks.take(2).unwrap()), [3, 4]);
+    assert_eq!(hooks.get("0").unwrap().unwrap().cause, Some(Cause::OutOfAttempts));
+}
+
+#[test]
 fn a_cancelled_take_costs_no_item_and_no_attempt() {
     let (hooks, _) = inbox();
     accept(&hooks, 0..3);

@@ -109,6 +109,9 @@ impl Session<'_> {
     fn step_queue(&mut self, op: &Op, selection: Selection, gate: Gate) -> Result<Answer> {
         let mut taken = Vec::new();
         for locator in self.select(op, selection)? {
+            if matches!(selection, Selection::Due { limit, .. } if taken.len() == limit) {
+                break;
+            }
             let stepped = self.name_at(locator).and_then(|name| {
                 // Scopes are queued by hash, and hashes collide.
                 let answer = if name.view().scope() == op.name.view().scope() {
@@ -146,11 +149,12 @@ impl Session<'_> {
                 for (locator, due, holder) in pending.started(scope).take_while(|_| doubts) {
                     let is_held =
                         holder.map_or(Ok(true), |ticket| self.store.lives(ticket.owner))?;
-                    if selected.len() < limit && (due <= self.now() || !is_held) {
+                    // Not counted against the limit: it may turn out to have no attempts left.
+                    if due <= self.now() || !is_held {
                         selected.push(locator);
                     }
                 }
-                selected.extend(pending.due(scope, self.now()).take(limit - selected.len()));
+                selected.extend(pending.due(scope, self.now()).take(limit));
             }
         }
         Ok(selected)
