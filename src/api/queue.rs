@@ -96,7 +96,8 @@ impl Scope {
     /// process, get the same item. Scopes inside this one have queues of their own.
     ///
     /// A released item comes back after its [delay](Self::redelivery_delay). One in doubt comes
-    /// back only through [`retry_doubts`](Self::retry_doubts), or by being resolved. A crash puts
+    /// back only by being resolved, or through [`retry_doubts`](Self::retry_doubts): after the
+    /// same delay if its outcome was unknown, and at once if its holder is gone. A crash puts
     /// every item that was taken in doubt, begun or not, so take no more than you will start.
     ///
     /// # Errors

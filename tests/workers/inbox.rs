@@ -143,6 +143,21 @@ fn a_pass_does_not_undo_the_cap_on_attempts() {
 }
 
 #[test]
+fn an_item_that_timed_out_is_retried_only_by_policy_and_after_the_delay() {
+    let (hooks, clock) = inbox();
+    let repeatable = hooks.retry_doubts(9);
+    accept(&hooks, 0..1);
+    for delay in [SECOND, 2 * SECOND] {
+        take_one(&repeatable).leave_in_doubt().unwrap();
+        clock.advance(delay.saturating_sub(MILLI));
+        assert!(repeatable.take(1).unwrap().is_empty(), "it came back before {delay:?}");
+        clock.advance(MILLI);
+        assert!(hooks.take(1).unwrap().is_empty());
+    }
+    assert_eq!(take_one(&repeatable).attempt(), 3);
+}
+
+#[test]
 fn items_that_are_out_of_attempts_do_not_hide_those_behind_them() {
     let hooks = inbox().0.retry_doubts(1);
     accept(&hooks, 0..6);

@@ -48,7 +48,12 @@ impl<'a> Turn<'a, '_> {
                     Phase::InDoubt { examiner, .. } => examiner,
                     _ => None,
                 };
-                let phase = Phase::InDoubt { doubt: self.doubt(*cause), run: None, examiner };
+                let mut doubt = self.doubt(*cause);
+                if *cause == Cause::OutcomeUnknown {
+                    // Retrying at once would spend every attempt on one outage.
+                    doubt.due = self.after(self.op.policy.delay_after(record.attempt));
+                }
+                let phase = Phase::InDoubt { doubt, run: None, examiner };
                 self.enter(&mut record, phase, Reason::Doubted(*cause));
                 Decision::put(record, Answer::Done)
             }
