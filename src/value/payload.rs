@@ -44,6 +44,21 @@ impl Payload {
         Self { codec: Codec::Raw, bytes: bytes.into() }
     }
 
+    /// A payload that was [encoded](Self::encode) earlier, from its [`bytes`](Self::bytes). They
+    /// are not checked until it is decoded.
+    ///
+    /// ```
+    /// use onceledger::Payload;
+    ///
+    /// let kept = Payload::encode(&("tea", 450))?.into_bytes()?;
+    /// assert_eq!(Payload::from_encoded(kept).decode::<(&str, u32)>()?, ("tea", 450));
+    /// assert!(Payload::from_encoded([0xc1]).decode::<u32>().is_err());
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn from_encoded(bytes: impl Into<Vec<u8>>) -> Self {
+        Self { codec: Codec::MessagePack, bytes: bytes.into() }
+    }
+
     /// No result. The key settles, and its retries learn only that.
     pub fn unavailable() -> Self {
         Self { codec: Codec::Unavailable, bytes: Vec::new() }
