@@ -30,6 +30,7 @@
 //! | resolve doubts | [`Doubt`], [`Scope::reconcile_with`], [`Scope::retry_doubts`] |
 //! | acknowledge now and work later | [`Scope::accept`], [`Scope::take`] |
 //! | consume a queue that redelivers | [`worker`] |
+//! | commit with your own database | [`receipt`] |
 //! | resume work of several steps | [`Ctx::step`] |
 //! | look after a ledger | [`Ledger::stats`], [`Ledger::verify`], [`Ledger::backup`] |
 //! | test your own code | [`Ledger::temporary`], [`ManualClock`] |
@@ -44,6 +45,7 @@ mod disk;
 mod driver;
 mod error;
 mod proto;
+pub mod receipt;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod sim;
@@ -62,6 +64,10 @@ pub use proto::{Cause, Entry, Event, Fingerprint, Payload, Reason, State, Status
 pub use store::Verification;
 pub use store::local::Salvage;
 pub use value::IntoPayload;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/recipes.md")]
+struct Recipes;
 
 /// A [retention](Scope::retention) that never ends.
 pub const FOREVER: std::time::Duration = std::time::Duration::MAX;

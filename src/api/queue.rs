@@ -23,6 +23,9 @@ pub enum Acceptance {
 impl Scope {
     /// Durably records work for [`take`](Self::take) to hand out later.
     ///
+    /// Give a queue a scope of its own. A key that was first [claimed](Self::claim) is a duplicate
+    /// here, but is in no queue, so nothing brings it back if its holder releases it.
+    ///
     /// ```
     /// use onceledger::{Acceptance, Ledger, Request};
     ///

@@ -85,7 +85,8 @@ impl Worker {
     /// ```
     ///
     /// `handle` returns what the work of [`Scope::run`] does. `answer` is called once for each
-    /// message that the worker took, in order, and only after the outcome is durable.
+    /// message that the worker took, in order, and only after the outcome is durable. If `handle`
+    /// panics, so does this, and that key is in doubt.
     ///
     /// # Errors
     ///

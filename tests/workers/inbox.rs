@@ -90,7 +90,7 @@ fn items_come_oldest_first_through_flushes_and_reopening() {
         taken.extend(finish(hooks.take(30).unwrap()));
     }
     taken.extend(finish(open(scratch.ledger()).take(1000).unwrap()));
-    assert_eq!(taken, Vec::from_iter(0..600));
+    assert_eq!(taken, (0..600).collect::<Vec<_>>());
 }
 
 #[test]

@@ -4,8 +4,12 @@
 mod support;
 
 mod batches;
+mod desktop;
 mod dispositions;
 mod hooks;
 mod inbox;
+#[cfg(all(unix, feature = "nats-example"))]
+mod nats;
 mod pipeline;
+mod receipts;
 mod steps;

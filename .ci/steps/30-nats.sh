@@ -1,0 +1,2 @@
+install nats-server
+cargo test --locked --all-features --test workers -- --ignored nats::
