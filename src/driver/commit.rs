@@ -7,14 +7,17 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::slot::{Heard, Slot};
-use super::sync::{Condvar, Instant, Mutex, thread};
+use super::slot::{Duty, Heard, Slot};
+use super::sync::{Condvar, Instant, Mutex, MutexGuard};
 use crate::error::{Error, Result};
 use crate::proto::{Answer, Op};
 use crate::store::{Counters, Failure, Group};
 
-/// The longest that a leader waits for company, however slow the disk.
-const LONGEST_LINGER: Duration = Duration::from_micros(200);
+/// Callers who were just answered are usually on their way back, and one sync can serve them all.
+/// So a group waits for as many callers as were about last time, for at most one sync's time.
+const LONGEST_GATHERING: Duration = Duration::from_millis(1);
+/// More callers take longer to come back than a sync does, and are better served by the next one.
+const LARGEST_QUORUM: usize = 24;
 
 struct Job {
     ops: usize,
@@ -28,6 +31,8 @@ struct Job {
 enum Lead {
     #[default]
     Vacant,
+    /// Whoever completes the quorum leads, or else the timekeeper, when the time is up.
+    Gathering,
     Caller,
     Helper,
 }
@@ -42,9 +47,8 @@ struct Queue {
     orphans: Vec<Op>,
     tallies: Vec<(Arc<str>, Counters)>,
     last_error: Option<Error>,
-    /// How many callers were about during the last group, and how long the store took over it.
-    company: usize,
-    last_took: Duration,
+    quorum: usize,
+    patience: Duration,
     draining: bool,
     closed: bool,
 }
@@ -130,19 +134,26 @@ impl Committer {
 
     fn run(&self, ops: Vec<Op>, skip_sync: bool) -> Vec<Heard> {
         let slot = Arc::new(Slot::new(true));
-        if self.enqueue(ops, Some(slot.clone()), skip_sync) {
-            self.lead();
-        }
+        let mut duty = self.enqueue(ops, Some(slot.clone()), skip_sync);
         loop {
+            match duty.take() {
+                Some(Duty::Lead) => self.lead(),
+                Some(Duty::KeepTime(patience))
+                    if slot.is_waiting_after(patience) && self.end_gathering() =>
+                {
+                    self.lead()
+                }
+                _ => {}
+            }
             match slot.wait() {
-                Some(heard) => return heard,
-                None => self.lead(),
+                Ok(heard) => return heard,
+                Err(next) => duty = Some(next),
             }
         }
     }
 
-    /// Whether the caller is to lead.
-    fn enqueue(&self, mut ops: Vec<Op>, slot: Option<Arc<Slot>>, skip_sync: bool) -> bool {
+    /// Gives what the caller is to do while it waits, if it can block.
+    fn enqueue(&self, mut ops: Vec<Op>, slot: Option<Arc<Slot>>, skip_sync: bool) -> Option<Duty> {
         let can_lead = slot.as_ref().is_some_and(|slot| slot.can_lead());
         let mut queue = self.queue.lock();
         queue.jobs.push(Job { ops: ops.len(), slot, skip_sync });
@@ -151,34 +162,53 @@ impl Committer {
         } else {
             queue.ops.append(&mut ops);
         }
-        if queue.lead != Lead::Vacant {
-            return false;
-        }
-        queue.lead = if can_lead { Lead::Caller } else { Lead::Helper };
+        let is_quorate = queue.jobs.len() >= queue.quorum;
+        let (lead, duty) = match queue.lead {
+            Lead::Caller | Lead::Helper => return None,
+            Lead::Gathering if !is_quorate => return None,
+            _ if !can_lead => (Lead::Helper, None),
+            _ if is_quorate => (Lead::Caller, Some(Duty::Lead)),
+            _ => (Lead::Gathering, Some(Duty::KeepTime(queue.patience))),
+        };
+        queue.lead = lead;
         drop(queue);
-        if !can_lead {
+        if lead == Lead::Helper {
             self.helper.notify_one();
         }
-        can_lead
+        duty
     }
 
-    /// Callers who were just answered are usually on their way back. Waiting for them, for less
-    /// time than a sync of their own would take, lets one sync serve them all.
-    fn linger(&self) {
-        let (company, patience) = {
-            let queue = self.queue.lock();
-            (queue.company, queue.last_took.min(LONGEST_LINGER))
+    /// Takes the lead, unless someone else has.
+    fn end_gathering(&self) -> bool {
+        let mut queue = self.queue.lock();
+        let is_gathering = queue.lead == Lead::Gathering;
+        if is_gathering {
+            queue.lead = Lead::Caller;
+        }
+        is_gathering
+    }
+
+    /// Passes the lead on, if anyone is waiting.
+    fn step_down(&self, mut queue: MutexGuard<'_, Queue>) {
+        let heir =
+            queue.jobs.iter().find_map(|job| job.slot.clone().filter(|slot| slot.can_lead()));
+        let (lead, duty) = match heir {
+            None if queue.jobs.is_empty() => (Lead::Vacant, None),
+            None => (Lead::Helper, None),
+            Some(_) if queue.jobs.len() >= queue.quorum => (Lead::Caller, Some(Duty::Lead)),
+            Some(_) => (Lead::Gathering, Some(Duty::KeepTime(queue.patience))),
         };
-        let mut since = None;
-        while self.queue.lock().jobs.len() < company
-            && since.get_or_insert_with(Instant::now).elapsed() < patience
-        {
-            thread::yield_now();
+        queue.lead = lead;
+        let needs_helper = lead == Lead::Helper || queue.closed;
+        drop(queue);
+        if let Some((heir, duty)) = heir.zip(duty) {
+            heir.appoint(duty);
+        } else if needs_helper {
+            self.helper.notify_one();
         }
     }
 
     fn lead(&self) {
-        self.linger();
         let mut queue = self.queue.lock();
         let (mut ops, jobs) = (std::mem::take(&mut queue.ops), std::mem::take(&mut queue.jobs));
         let skip_sync = jobs.iter().all(|job| job.skip_sync);
@@ -197,21 +227,9 @@ impl Committer {
         queue.orphans.extend(orphaned);
         queue.last_error =
             answers[..orphans].iter().find_map(|answer| answer.as_ref().err().cloned());
-        (queue.company, queue.last_took) = (jobs.len() + queue.jobs.len(), took);
-        let heir =
-            queue.jobs.iter().find_map(|job| job.slot.clone().filter(|slot| slot.can_lead()));
-        queue.lead = match heir {
-            Some(_) => Lead::Caller,
-            None if queue.jobs.is_empty() => Lead::Vacant,
-            None => Lead::Helper,
-        };
-        let needs_helper = queue.lead == Lead::Helper || queue.closed;
-        drop(queue);
-        if let Some(heir) = heir {
-            heir.promote();
-        } else if needs_helper {
-            self.helper.notify_one();
-        }
+        queue.quorum = (jobs.len() + queue.jobs.len()).min(LARGEST_QUORUM);
+        queue.patience = took.min(LONGEST_GATHERING);
+        self.step_down(queue);
 
         let mut heard = ops.into_iter().zip(answers).skip(orphans);
         for job in jobs {

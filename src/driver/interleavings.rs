@@ -11,11 +11,18 @@ mod slot;
 
 /// `parking_lot`'s interface over shuttle's primitives.
 mod sync {
-    pub use shuttle::thread;
+    pub mod thread {
+        pub use shuttle::thread::{Thread, current, park};
+
+        /// A timeout can come at any point of a schedule.
+        pub fn park_timeout(_: std::time::Duration) {
+            shuttle::thread::yield_now();
+        }
+    }
 
     #[derive(Default)]
     pub struct Mutex<T>(shuttle::sync::Mutex<T>);
-    pub struct Guard<'a, T>(Option<shuttle::sync::MutexGuard<'a, T>>);
+    pub struct MutexGuard<'a, T>(Option<shuttle::sync::MutexGuard<'a, T>>);
     pub struct Condvar(shuttle::sync::Condvar);
 
     impl<T> Mutex<T> {
@@ -23,16 +30,16 @@ mod sync {
             Self(shuttle::sync::Mutex::new(value))
         }
 
-        pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-            self.0.try_lock().ok().map(|guard| Guard(Some(guard)))
+        pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+            self.0.try_lock().ok().map(|guard| MutexGuard(Some(guard)))
         }
 
-        pub fn lock(&self) -> Guard<'_, T> {
-            Guard(Some(self.0.lock().unwrap()))
+        pub fn lock(&self) -> MutexGuard<'_, T> {
+            MutexGuard(Some(self.0.lock().unwrap()))
         }
     }
 
-    impl<T> std::ops::Deref for Guard<'_, T> {
+    impl<T> std::ops::Deref for MutexGuard<'_, T> {
         type Target = T;
 
         fn deref(&self) -> &T {
@@ -40,7 +47,7 @@ mod sync {
         }
     }
 
-    impl<T> std::ops::DerefMut for Guard<'_, T> {
+    impl<T> std::ops::DerefMut for MutexGuard<'_, T> {
         fn deref_mut(&mut self) -> &mut T {
             self.0.as_mut().unwrap()
         }
@@ -51,7 +58,7 @@ mod sync {
             Self(shuttle::sync::Condvar::new())
         }
 
-        pub fn wait<T>(&self, guard: &mut Guard<'_, T>) {
+        pub fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
             guard.0 = Some(self.0.wait(guard.0.take().unwrap()).unwrap());
         }
 

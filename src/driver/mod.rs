@@ -14,7 +14,7 @@ mod sync {
     pub(super) use std::thread;
     pub(super) use std::time::Instant;
 
-    pub(super) use parking_lot::{Condvar, Mutex};
+    pub(super) use parking_lot::{Condvar, Mutex, MutexGuard};
 }
 
 use std::sync::Arc;

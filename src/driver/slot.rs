@@ -1,17 +1,26 @@
 //! Where a caller waits for its answers, or for its turn to lead.
 
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
-use super::sync::{Mutex, thread};
+use super::sync::{Instant, Mutex, thread};
 use crate::error::Result;
 use crate::proto::{Answer, Op};
 
 /// An operation, handed back with its answer.
 pub(crate) type Heard = (Op, Result<Answer>);
 
+/// What a blocked caller can be asked to do for its group.
+#[derive(Clone, Copy)]
+pub(super) enum Duty {
+    Lead,
+    /// Lead after this long, if nobody else has begun to.
+    KeepTime(Duration),
+}
+
 enum State {
     Waiting(Option<Waker>),
-    Lead,
+    Appointed(Duty),
     Answered(Vec<Heard>),
 }
 
@@ -30,16 +39,18 @@ impl Slot {
         self.thread.is_some()
     }
 
-    pub(super) fn promote(&self) {
-        self.set(State::Lead);
+    /// A timekeeper's group can be led and answered by others before it is appointed.
+    pub(super) fn appoint(&self, duty: Duty) {
+        let mut state = self.state.lock();
+        if let (State::Waiting(_), Some(thread)) = (&*state, &self.thread) {
+            *state = State::Appointed(duty);
+            drop(state);
+            thread.unpark();
+        }
     }
 
     pub(super) fn answer(&self, heard: Vec<Heard>) {
-        self.set(State::Answered(heard));
-    }
-
-    fn set(&self, state: State) {
-        let before = std::mem::replace(&mut *self.state.lock(), state);
+        let before = std::mem::replace(&mut *self.state.lock(), State::Answered(heard));
         match (&self.thread, before) {
             (Some(thread), _) => thread.unpark(),
             (None, State::Waiting(Some(waker))) => waker.wake(),
@@ -47,16 +58,29 @@ impl Slot {
         }
     }
 
-    /// Blocks until it has the answers, or `None` if it is to lead.
-    pub(super) fn wait(&self) -> Option<Vec<Heard>> {
+    /// Blocks until it has the answers, or a duty.
+    pub(super) fn wait(&self) -> Result<Vec<Heard>, Duty> {
         loop {
             let state = std::mem::replace(&mut *self.state.lock(), State::Waiting(None));
             match state {
-                State::Answered(heard) => return Some(heard),
-                State::Lead => return None,
+                State::Answered(heard) => return Ok(heard),
+                State::Appointed(duty) => return Err(duty),
                 State::Waiting(_) => thread::park(),
             }
         }
+    }
+
+    /// Blocks for up to `timeout`. False if something has happened by then.
+    pub(super) fn is_waiting_after(&self, timeout: Duration) -> bool {
+        let started = Instant::now();
+        while matches!(*self.state.lock(), State::Waiting(_)) {
+            // A wake-up left over from an earlier call must not cut the wait short.
+            thread::park_timeout(timeout.saturating_sub(started.elapsed()));
+            if started.elapsed() >= timeout {
+                return matches!(*self.state.lock(), State::Waiting(_));
+            }
+        }
+        false
     }
 
     pub(super) fn poll(&self, waker: &Waker) -> Poll<Vec<Heard>> {

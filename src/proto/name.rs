@@ -45,7 +45,13 @@ impl ScopePath {
     fn name_unchecked(&self, key: &[u8]) -> Name {
         let [a, b] = (self.0.len() as u16).to_le_bytes();
         let [c, d] = (key.len() as u16).to_le_bytes();
-        Name([&[a, b, c, d], self.as_bytes(), key].concat().into())
+        let mut name: Arc<[u8]> = std::iter::repeat_n(0, 4 + self.0.len() + key.len()).collect();
+        let (lengths, rest) = Arc::make_mut(&mut name).split_at_mut(4);
+        let (scope, rest) = rest.split_at_mut(self.0.len());
+        lengths.copy_from_slice(&[a, b, c, d]);
+        scope.copy_from_slice(&self.0);
+        rest.copy_from_slice(key);
+        Name(name)
     }
 }
 

@@ -24,7 +24,7 @@ fn watch(
 ) -> Result<Vec<Result<Answer>>, Failure> {
     let mut explained = None;
     let applied = store.commit(group, |answers, now| {
-        explained = world.guard(|| world.decided(group.ops, answers, now))
+        explained = world.guard(|| world.decided(group.ops, answers, now));
     });
     let is_heard = !group.skip_sync && world.machine.state().alive.contains(&process);
     if let (Ok(_), Some(explained), true) = (&applied, explained, is_heard) {
@@ -120,7 +120,7 @@ impl Client {
                 Ok(Answer::Granted(_)) => self.held.push(held(&op.name, false)),
                 Ok(Answer::InDoubt(_)) => self.held.push(held(&op.name, true)),
                 Ok(Answer::Taken(taken)) => {
-                    self.held.extend(taken.iter().map(|(name, _)| held(name, false)))
+                    self.held.extend(taken.iter().map(|(name, _)| held(name, false)));
                 }
                 _ => {}
             }

@@ -207,7 +207,7 @@ impl World {
             }
             17 => self.machine.state().evict(),
             18 | 19 if self.faults.fills => {
-                self.machine.state().free = self.dice.pick(&[0, 4096, 30_000, ROOMY])
+                self.machine.state().free = self.dice.pick(&[0, 4096, 30_000, ROOMY]);
             }
             20 if self.faults.rots => self.rot(),
             _ => self.act(),
@@ -314,7 +314,10 @@ impl World {
                 client.drop_hold();
                 return Ok(());
             }
-            8 | 9 => return self.peek(client),
+            8 | 9 => {
+                self.peek(client);
+                return Ok(());
+            }
             10..=13 => client.get_all(),
             _ => {
                 let ops = (0..self.dice.pick(&[1, 1, 2, 6]))
@@ -349,7 +352,7 @@ impl World {
     }
 
     /// The fast path answers at once, with no sync of its own.
-    fn peek(&self, client: &mut Client) -> Result<()> {
+    fn peek(&self, client: &mut Client) {
         let ops = [client.op(
             name(self.dice.below(KEYS.into()).try_into().unwrap()),
             Action::Get,
@@ -365,7 +368,6 @@ impl World {
             let explained = self.decided(&ops, &[Ok(answer)], self.note_time());
             self.oracle.lock().acknowledged(&explained);
         }
-        Ok(())
     }
 
     /// Every error must have a cause that the simulation supplied.

@@ -53,7 +53,7 @@ fn check(path: &Path, case: &str) -> bool {
     for (key, claim) in keys.iter().zip(scope.claim_many(keys.iter().map(|key| (key, ANY)))) {
         match claim {
             Ok(Claim::Completed(stored)) => {
-                assert_eq!(stored.decode::<u32>().unwrap().to_string(), *key, "{case}")
+                assert_eq!(stored.decode::<u32>().unwrap().to_string(), *key, "{case}");
             }
             Ok(Claim::InDoubt(_)) if key.ends_with("doubt") => {}
             Ok(other) => panic!("{case}: {key} gave {other:?}"),
@@ -138,7 +138,7 @@ fn each_file_deleted_emptied_truncated_or_swapped() {
             let len = fs::metadata(source.join(&file)).unwrap().len();
             let truncate = |to| {
                 move |path: &Path| {
-                    fs::File::options().write(true).open(path).unwrap().set_len(to).unwrap()
+                    fs::File::options().write(true).open(path).unwrap().set_len(to).unwrap();
                 }
             };
             let deleted = trial(source, &file, "deleted", |path| fs::remove_file(path).unwrap());
@@ -169,7 +169,7 @@ fn bits_flipped_in_each_file() {
                 flipped[at] ^= 1 << bit;
                 noticed += u32::from(
                     trial(&source, &file, &format!("byte {at} bit {bit}"), |path| {
-                        fs::write(path, &flipped).unwrap()
+                        fs::write(path, &flipped).unwrap();
                     })
                     .0,
                 );

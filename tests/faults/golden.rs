@@ -22,7 +22,7 @@ fn golden() -> PathBuf {
 }
 
 fn start() -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000)
+    SystemTime::UNIX_EPOCH + Duration::from_hours(500000)
 }
 
 fn open(path: &Path, clock: &ManualClock) -> Ledger {
@@ -43,7 +43,7 @@ fn order() -> Request {
 fn write_every_state(scope: &Scope) -> impl Sized + use<> {
     let claim = |key| granted(scope.claim(key, order()));
     claim("completed").complete(&BTreeMap::from([("receipt", 7)])).unwrap();
-    claim("refused").refuse(&"declined").unwrap();
+    claim("refused").refuse("declined").unwrap();
     claim("raw").complete(Payload::raw([0, 255])).unwrap();
     claim("unavailable").complete(Payload::unavailable()).unwrap();
     granted(scope.retention(FOREVER).note("kept").claim("forever", ANY)).complete(&()).unwrap();
@@ -144,6 +144,7 @@ fn fingerprints_and_downstream_keys_never_change() {
         Gift { to: char },
     }
     #[derive(Serialize)]
+    #[expect(clippy::option_option)]
     struct Order {
         tags: HashSet<u16>,
         cents: i64,

@@ -57,7 +57,7 @@ fn at_the_size_cap_new_keys_are_refused_and_nothing_else_is() {
         let used = ledger.stats().unwrap().disk_bytes;
         assert!(is_full && (CAP / 2..=CAP).contains(&used), "{used}");
 
-        small.complete(&"kept").unwrap();
+        small.complete("kept").unwrap();
         let dropped = large.complete(Payload::raw(vec![0; 1 << 20]));
         assert!(matches!(dropped, Err(Error::ResultNotSaved(why)) if matches!(*why, Error::Full)));
         assert!(

@@ -161,7 +161,7 @@ impl Process {
         if state.alive.contains(&self.id) {
             match state.fuse.take() {
                 Some((Crash::Kill, calls)) if state.spare_processes => {
-                    state.fuse = Some((Crash::Kill, calls))
+                    state.fuse = Some((Crash::Kill, calls));
                 }
                 Some((crash, 0)) => state.crash(crash, self.id),
                 fuse => state.fuse = fuse.map(|(crash, calls)| (crash, calls - 1)),

@@ -84,7 +84,10 @@ impl LocalStore {
         };
 
         if effort != Effort::Thorough && !self.in_use.swap(false, Ordering::Relaxed) {
-            self.replica.write().snapshot = None;
+            let mut replica = self.replica.write();
+            let unused = (replica.snapshot.take(), std::mem::take(&mut replica.retired));
+            drop(replica);
+            drop(unused);
         }
         let replica = self.replica.read();
         let mut due =

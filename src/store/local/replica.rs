@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::archive::{self, Catalog, Snapshot};
 use super::head::{News, Tail};
 use super::index::Index;
-use super::journal::{self, Change, Journal, Kind, Position, RING, Replaces, Segment};
+use super::journal::{self, Change, Header, Journal, Kind, Position, RING, Replaces, Segment};
 use super::pending::{Locator, Pending, Summary};
 use crate::error::{Error, Result};
 use crate::proto::{Anchor, Malformed, Millis, NEVER, NameRef, Record};
@@ -59,6 +59,8 @@ pub(super) struct Replica {
     pub current: Segment,
     /// Sealed and not yet flushed, oldest first.
     pub sealed: VecDeque<Arc<Segment>>,
+    /// Flushed, and kept for their memory while the ledger is in use.
+    pub retired: Vec<Arc<Segment>>,
     pub pending: Pending,
     pub catalog: Arc<Catalog>,
     /// Dropped when idle, since it keeps redb from reusing pages.
@@ -100,7 +102,7 @@ impl Replica {
             if !replica.current.is_sealed {
                 break;
             }
-            replica.advance(replica.current.successor(header(segment + 1)?, u64::MAX));
+            replica.advance(header(segment + 1)?, 0);
         }
         let end = replica.current.end();
         if end < synced {
@@ -127,7 +129,7 @@ impl Replica {
             if !self.current.is_sealed {
                 return Ok(false);
             }
-            self.advance(self.current.successor(next, usual_size));
+            self.advance(next, usual_size);
         }
         if self.current.end() < tail {
             self.read_on(journal, Some(tail.offset))?;
@@ -178,7 +180,11 @@ impl Replica {
         Ok(self.current.file(at, expires).ok_or(Malformed)?)
     }
 
-    pub(super) fn advance(&mut self, next: Segment) {
+    pub(super) fn advance(&mut self, header: Header, usual_size: u64) {
+        let mut next = Segment::new(header, self.current.anchor, self.current.next_stamp);
+        if let Some(retired) = self.retired.pop().and_then(Arc::into_inner) {
+            next.reuse(retired, usual_size);
+        }
         let sealed = std::mem::replace(&mut self.current, next);
         self.sealed.push_back(Arc::new(sealed));
     }
@@ -191,7 +197,9 @@ impl Replica {
         {
             return Err(Error::damaged(archive::FILE, "it is out of step with the journal"));
         }
-        self.sealed.retain(|segment| segment.number > flushed);
+        let count = self.sealed.partition_point(|segment| segment.number <= flushed);
+        self.retired.extend(self.sealed.drain(..count));
+        self.retired.truncate(RING - 1 - self.sealed.len().min(RING - 1));
         self.catalog = snapshot.catalog.clone();
         self.snapshot = Some(snapshot);
         Ok(())

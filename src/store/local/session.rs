@@ -278,8 +278,7 @@ impl<'a> Session<'a> {
         self.replica.current.is_sealed = true;
         let epoch = self.write_frame()?.unwrap_or_default();
         store.journal.file(number).sync()?;
-        let next = self.replica.current.successor(header, usual);
-        self.replica.advance(next);
+        self.replica.advance(header, usual);
         self.publish(epoch)?;
         self.writer.synced = self.replica.current.end();
         self.writer.cramped = false;

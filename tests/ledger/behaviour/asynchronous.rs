@@ -65,7 +65,7 @@ fn cancelling_in_mid_work_leaves_a_doubt() {
         std::future::pending::<anyhow::Result<Outcome<(), _>>>().await
     });
     block_on(futures_lite::future::or(async { drop(run.await) }, async {
-        has_begun.recv().await.unwrap()
+        has_begun.recv().await.unwrap();
     }));
     assert_eq!(state(&rig.scope, "k"), Some(State::InDoubt));
 }

@@ -27,7 +27,7 @@ fn one_bad_outcome_does_not_spoil_the_others() {
     let mut batch = rig.ledger.batch();
     batch.complete(claim("a"), &1);
     batch.complete(claim("b"), Err(Error::Encode("no".into())));
-    batch.refuse(granted(rig.peer().claim("c", ANY)), &"through another handle");
+    batch.refuse(granted(rig.peer().claim("c", ANY)), "through another handle");
     batch.release(claim("d"));
     batch.leave_in_doubt(claim("e"));
     assert!(matches!(

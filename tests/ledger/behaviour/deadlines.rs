@@ -36,14 +36,14 @@ fn a_stale_holder_cannot_touch_its_successor() {
     let peer = rig.peer();
     let successors = keys.map(|key| in_doubt(peer.claim(key, ANY)).retry().unwrap());
 
-    assert!(matches!(complete.complete(&"stale"), Err(Error::Superseded)));
-    assert!(matches!(refuse.refuse(&"stale"), Err(Error::Superseded)));
+    assert!(matches!(complete.complete("stale"), Err(Error::Superseded)));
+    assert!(matches!(refuse.refuse("stale"), Err(Error::Superseded)));
     assert!(matches!(release.release(), Err(Error::Superseded)));
     assert!(matches!(renew.renew(HOUR), Err(Error::Superseded)));
     drop(renew);
     for (key, successor) in keys.into_iter().zip(successors) {
         assert_eq!(state(&scope, key), Some(State::InProgress));
-        successor.complete(&"fresh").unwrap();
+        successor.complete("fresh").unwrap();
         assert_eq!(replayed::<String>(scope.claim(key, ANY)), "fresh");
     }
 }
@@ -54,7 +54,7 @@ fn a_late_complete_beats_an_examiner_who_has_not_acted() {
     let late = granted(rig.scope.deadline(HOUR).claim("k", ANY));
     rig.clock.advance(2 * HOUR);
     let examiner = in_doubt(rig.scope.claim("k", ANY));
-    late.complete(&"late").unwrap();
+    late.complete("late").unwrap();
     assert!(matches!(examiner.retry(), Err(Error::Superseded)));
     assert_eq!(replayed::<String>(rig.scope.claim("k", ANY)), "late");
 }

@@ -97,11 +97,11 @@ impl Model {
             (Claim::Mismatch(_), _) => {}
             (Claim::Completed(stored), Some((State::Completed, value, _)))
             | (Claim::Refused(stored), Some((State::Refused, value, _))) => {
-                assert_eq!(stored.decode::<u32>().unwrap(), value)
+                assert_eq!(stored.decode::<u32>().unwrap(), value);
             }
             (Claim::InProgress(_), None) if known.held.is_some() => {}
             (Claim::InDoubt(doubt), None) if known.held.is_none() => {
-                known.held = Some(Held::Doubt(doubt))
+                known.held = Some(Held::Doubt(doubt));
             }
             (claim, _) => panic!("a key that is {} gave {claim:?}", known.state()),
         }
@@ -117,7 +117,7 @@ impl Model {
             Call::Complete(value) => known.settled = Some((State::Completed, value, self.hour)),
             Call::Refuse(value) => known.settled = Some((State::Refused, value, self.hour)),
             Call::Release if matches!(held, Held::Doubt(_)) || !known.doubted => {
-                drop(self.keys.remove(&key))
+                drop(self.keys.remove(&key));
             }
             _ => known.doubted = true,
         }

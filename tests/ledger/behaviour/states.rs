@@ -26,7 +26,7 @@ fn a_doubt_goes_to_one_caller_at_a_time() {
     assert!(matches!(rig.peer().claim("k", ANY), Ok(Claim::InProgress(_))));
     assert!(rig.scope.take_doubt("k").unwrap().is_none());
     drop(first);
-    rig.peer().take_doubt("k").unwrap().unwrap().refuse(&"declined").unwrap();
+    rig.peer().take_doubt("k").unwrap().unwrap().refuse("declined").unwrap();
     assert!(
         matches!(rig.scope.claim("k", ANY), Ok(Claim::Refused(why)) if why.decode::<&str>().unwrap() == "declined")
     );
@@ -88,7 +88,7 @@ fn another_amount_is_a_mismatch_in_every_state_and_on_every_path() {
     assert_mismatch();
     drop(attempt);
     assert_mismatch();
-    in_doubt(rig.scope.claim("k", ten)).complete(&"receipt").unwrap();
+    in_doubt(rig.scope.claim("k", ten)).complete("receipt").unwrap();
     assert_mismatch();
     rig.ledger.compact().unwrap();
     assert_mismatch();
@@ -168,7 +168,7 @@ fn run_maps_each_outcome_to_its_state() {
     assert!(matches!(run("b", Ok(Outcome::Done(1))), Err(RunError::InDoubt(_))));
     assert_eq!(state(&rig.scope, "b"), Some(State::InDoubt));
 
-    for outcome in [Outcome::refused(&"declined"), Outcome::Done(1)] {
+    for outcome in [Outcome::refused("declined"), Outcome::Done(1)] {
         let Err(RunError::Refused(why)) = run("c", Ok(outcome)) else { panic!("not refused") };
         assert_eq!(why.decode::<&str>().unwrap(), "declined");
     }

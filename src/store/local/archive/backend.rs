@@ -124,19 +124,23 @@ impl Backend {
         )
     }
 
+    /// A sync that covers redb's header even if an earlier one failed and left it marked clean.
+    /// Otherwise a writer could take over a failed commit, and show it before it is durable.
+    fn sync(&self) -> io::Result<()> {
+        const PADDING: u64 = 511;
+        let mut byte = [0];
+        self.file.read(PADDING, &mut byte)?;
+        self.file.write(PADDING, &byte)?;
+        self.file.sync()?;
+        self.header_is_durable.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
     /// redb shows readers a commit with a last, unsynced write to its header, and then reuses the
     /// pages of the commit before. If a failed sync lost that write, readers would be sent back to
-    /// those pages. So the header's sector is made durable before any page is written.
+    /// those pages. So the header is made durable before any page is written.
     fn settle_header(&self) -> io::Result<()> {
-        const PADDING: u64 = 511;
-        if !self.header_is_durable.load(Ordering::Relaxed) {
-            let mut byte = [0];
-            self.file.read(PADDING, &mut byte)?;
-            self.file.write(PADDING, &byte)?;
-            self.file.sync()?;
-            self.header_is_durable.store(true, Ordering::Relaxed);
-        }
-        Ok(())
+        if self.header_is_durable.load(Ordering::Relaxed) { Ok(()) } else { self.sync() }
     }
 
     /// After a write to the header, or a lock under which another process may have made one.
@@ -175,7 +179,7 @@ impl StorageBackend for Backend {
     }
 
     fn sync_data(&self) -> Io {
-        self.watch(self.file.sync())
+        self.watch(self.sync())
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Io {

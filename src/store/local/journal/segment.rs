@@ -47,14 +47,13 @@ impl Segment {
         }
     }
 
-    /// The segment that follows this one, sized for as much as this one took.
-    pub fn successor(&self, header: Header, usual_size: u64) -> Self {
-        let mut next = Self::new(header, self.anchor, self.next_stamp);
-        if self.len() >= usual_size {
-            next.slots.reserve(self.slots.len(), |slot| slot.hash);
-            next.bytes.reserve(usize::try_from(usual_size + usual_size / 16).unwrap_or(0));
-        }
-        next
+    /// Takes over the memory of a segment that is no longer needed. Allocators keep large blocks
+    /// that are freed on one thread and asked for on another, which made memory climb.
+    pub fn reuse(&mut self, mut retired: Self, usual_size: u64) {
+        retired.slots.clear();
+        retired.bytes.truncate(FIRST_FRAME);
+        retired.bytes.shrink_to(usize::try_from(2 * usual_size).unwrap_or(usize::MAX));
+        (self.bytes, self.slots) = (retired.bytes, retired.slots);
     }
 
     pub fn len(&self) -> u64 {
