@@ -20,11 +20,22 @@ pub fn svg(bars: &[Bar]) -> String {
     for (Bar { row, peer, ratio, goal }, y) in bars.iter().zip((42..).step_by(26)) {
         let (width, text) = (ratio * UNIT, y + 14);
         let label = LEFT + ratio.max(goal.unwrap_or(1.0)) * UNIT + 8.0;
-        lines.push(format!(r#"<text x="{}" y="{text}" text-anchor="end">{row}</text>"#, LEFT - 8.0));
-        lines.push(format!(r#"<rect x="{LEFT}" y="{y}" width="{width:.0}" height="18" fill="steelblue"/>"#));
+        lines
+            .push(format!(r#"<text x="{}" y="{text}" text-anchor="end">{row}</text>"#, LEFT - 8.0));
+        lines.push(format!(
+            r#"<rect x="{LEFT}" y="{y}" width="{width:.0}" height="18" fill="steelblue"/>"#
+        ));
         lines.push(format!(r#"<text x="{label:.0}" y="{text}">{ratio:.2} × {peer}</text>"#));
-        lines.extend(goal.map(|goal| format!(r#"<path d="M{:.0} {y}v18" stroke="firebrick" stroke-width="3"/>"#, LEFT + goal * UNIT)));
+        lines.extend(goal.map(|goal| {
+            format!(
+                r#"<path d="M{:.0} {y}v18" stroke="firebrick" stroke-width="3"/>"#,
+                LEFT + goal * UNIT
+            )
+        }));
     }
-    lines.push(format!(r#"<path d="M{level} 36V{}" stroke="black" stroke-dasharray="3"/></svg>"#, height - 14));
+    lines.push(format!(
+        r#"<path d="M{level} 36V{}" stroke="black" stroke-dasharray="3"/></svg>"#,
+        height - 14
+    ));
     lines.join("\n") + "\n"
 }

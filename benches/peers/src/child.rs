@@ -55,7 +55,10 @@ pub fn main(arguments: &[String]) {
     for order in std::io::stdin().lines().map(Result::unwrap) {
         match order.split(' ').collect::<Vec<_>>()[..] {
             ["cycles", seconds, batch] => {
-                let (time, batch) = (Duration::from_secs_f64(seconds.parse().unwrap()), batch.parse::<u64>().unwrap());
+                let (time, batch) = (
+                    Duration::from_secs_f64(seconds.parse().unwrap()),
+                    batch.parse::<u64>().unwrap(),
+                );
                 let (started, first) = (Instant::now(), next);
                 while started.elapsed() < time {
                     caller.cycle(&(next + 1..=next + batch).collect::<Vec<_>>());
@@ -84,7 +87,9 @@ impl Subject {
         drop(self.store(0).connect(&self.shape));
         let mut children: Vec<_> = (0..count).map(|_| Child::start(self, own_keys())).collect();
         children.iter_mut().for_each(|child| _ = child.answer());
-        children.iter_mut().for_each(|child| child.tell(format_args!("cycles {} 1", time.as_secs_f64())));
+        children
+            .iter_mut()
+            .for_each(|child| child.tell(format_args!("cycles {} 1", time.as_secs_f64())));
         children.iter_mut().map(Child::answer).sum()
     }
 }

@@ -17,7 +17,8 @@ const SECOND: Duration = Duration::from_secs(1);
 const USER_BYTES: u64 = 36 + 32 + 128;
 
 pub fn run(wanted: Wanted<'_>) {
-    let parts: [(_, fn(&Path)); 4] = [("idle", idle), ("latency", latency), ("expiry", expiry), ("10M", ten_million)];
+    let parts: [(_, fn(&Path)); 4] =
+        [("idle", idle), ("latency", latency), ("expiry", expiry), ("10M", ten_million)];
     for (_, part) in parts.into_iter().filter(|(name, _)| wanted(name)) {
         part(scratch().path());
     }
@@ -33,7 +34,9 @@ fn expiring(directory: &Path, retention: Duration) -> Subject {
 fn beside_a_million(what: &str, subject: Subject, directory: &Path, warm_up: Duration) -> Subject {
     let mut pair = [Subject::new(OURS, &directory.join("million")), subject];
     pair[0].fill_to(MILLION);
-    for (row, threads, batch) in [("1 thread", 1, 1), ("64 threads", 64, 1), ("batches of 256", 1, 256)] {
+    for (row, threads, batch) in
+        [("1 thread", 1, 1), ("64 threads", 64, 1), ("batches of 256", 1, 256)]
+    {
         let mut turn = 0;
         let figures = alternate(&mut pair, |subject| {
             turn += 1;
@@ -43,7 +46,10 @@ fn beside_a_million(what: &str, subject: Subject, directory: &Path, warm_up: Dur
             Some(subject.cycles(threads, batch, 2 * SECOND))
         });
         let [base, other] = [0, 1].map(|index| figures[index].unwrap());
-        println!("{what}, {row}: {other} against {base} at 1M keys: {:.0}%", 100.0 * other.median / base.median);
+        println!(
+            "{what}, {row}: {other} against {base} at 1M keys: {:.0}%",
+            100.0 * other.median / base.median
+        );
     }
     let [_, subject] = pair;
     subject
@@ -68,7 +74,10 @@ fn ten_million(directory: &Path) {
         child.answer();
         child.tell(format_args!("memory {keys}"));
         let (memory, limit) = (child.answer() as u64 >> 20, (16 * keys >> 20) + 128);
-        println!("{keys} keys: peak memory {memory} MiB (goal {limit}); disk {:.2} times the data", disk as f64 / (keys * USER_BYTES) as f64);
+        println!(
+            "{keys} keys: peak memory {memory} MiB (goal {limit}); disk {:.2} times the data",
+            disk as f64 / (keys * USER_BYTES) as f64
+        );
     }
 
     subjects[1].fill_to(10 * MILLION);
@@ -87,7 +96,10 @@ fn ten_million(directory: &Path) {
         }
     }
     let [ours, rocks] = times.map(|times| Figure::of(times).median);
-    println!("opening and a first claim after kill -9: {ours:.1} ms against RocksDB's {rocks:.1} ms: {:.2}", ours / rocks);
+    println!(
+        "opening and a first claim after kill -9: {ours:.1} ms against RocksDB's {rocks:.1} ms: {:.2}",
+        ours / rocks
+    );
 
     let [ours, _] = subjects;
     beside_a_million("10M keys", ours, directory, Duration::ZERO);
@@ -99,7 +111,8 @@ fn latencies(subject: &mut Subject) -> Vec<Duration> {
     const PACE: Duration = Duration::from_millis(4);
     let (store, latencies) = (subject.store(8), Mutex::new(Vec::new()));
     on_threads(8, 1, || {
-        let (mut caller, started) = (store.connect(&subject.shape), Instant::now() + PACE.mul_f64(fastrand::f64()));
+        let (mut caller, started) =
+            (store.connect(&subject.shape), Instant::now() + PACE.mul_f64(fastrand::f64()));
         let cycle = |round| {
             let due: Instant = started + PACE * round;
             std::thread::sleep(due.saturating_duration_since(Instant::now()));
@@ -126,7 +139,10 @@ fn latency(directory: &Path) {
     for (subject, mut all) in subjects.iter().zip(all) {
         all.sort();
         let [median, p99, p999] = [500, 990, 999].map(|share| all[all.len() * share / 1000]);
-        println!("latency of {}: median {median:.2?}, 99% {p99:.2?}, 99.9% {p999:.2?}", subject.name);
+        println!(
+            "latency of {}: median {median:.2?}, 99% {p99:.2?}, 99.9% {p999:.2?}",
+            subject.name
+        );
     }
 }
 
@@ -134,10 +150,13 @@ fn latency(directory: &Path) {
 fn activity() -> (u64, u64) {
     let field = |path: &Path, name: &str| {
         let text = std::fs::read_to_string(path).unwrap_or_default();
-        text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u64>().ok()).unwrap_or(0)
+        text.lines()
+            .find_map(|line| line.strip_prefix(name)?.trim().parse::<u64>().ok())
+            .unwrap_or(0)
     };
     let others = std::fs::read_dir("/proc/self/task").unwrap().flatten().skip(1);
-    let wakes = others.map(|task| field(&task.path().join("status"), "voluntary_ctxt_switches:")).sum();
+    let wakes =
+        others.map(|task| field(&task.path().join("status"), "voluntary_ctxt_switches:")).sum();
     (wakes, field("/proc/self/io".as_ref(), "wchar:"))
 }
 
@@ -149,5 +168,10 @@ fn idle(directory: &Path) {
     let before = activity();
     std::thread::sleep(5 * SECOND);
     let after = activity();
-    println!("a new ledger: {} KiB; idle for 5 s: {} wake-ups, {} bytes written", size >> 10, after.0 - before.0, after.1 - before.1);
+    println!(
+        "a new ledger: {} KiB; idle for 5 s: {} wake-ups, {} bytes written",
+        size >> 10,
+        after.0 - before.0,
+        after.1 - before.1
+    );
 }

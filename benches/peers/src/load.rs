@@ -25,7 +25,13 @@ pub struct Subject {
 
 impl Subject {
     pub fn new(name: &'static str, directory: &Path) -> Self {
-        Self { name, path: directory.join(name), shape: Shape::default(), fresh: Arc::default(), store: None }
+        Self {
+            name,
+            path: directory.join(name),
+            shape: Shape::default(),
+            fresh: Arc::default(),
+            store: None,
+        }
     }
 
     pub fn with(mut self, store: impl Store + 'static) -> Self {
@@ -41,7 +47,10 @@ impl Subject {
             _ => 1,
         };
         self.store.take_if(|(_, tuned)| *tuned != tuning);
-        self.store.get_or_insert_with(|| (stores::open(self.name, &self.path, tuning, true), tuning)).0.clone()
+        self.store
+            .get_or_insert_with(|| (stores::open(self.name, &self.path, tuning, true), tuning))
+            .0
+            .clone()
     }
 
     pub fn close(&mut self) {
@@ -61,12 +70,19 @@ impl Subject {
     }
 
     /// Has each of `threads` threads repeat `work`, which gives how much it did.
-    fn repeat(&mut self, threads: u64, time: Duration, work: impl Fn(&mut dyn Caller) -> u64 + Sync) -> f64 {
+    fn repeat(
+        &mut self,
+        threads: u64,
+        time: Duration,
+        work: impl Fn(&mut dyn Caller) -> u64 + Sync,
+    ) -> f64 {
         let store = self.store(threads);
-        let callers = Mutex::new((0..threads).map(|_| store.connect(&self.shape)).collect::<Vec<_>>());
+        let callers =
+            Mutex::new((0..threads).map(|_| store.connect(&self.shape)).collect::<Vec<_>>());
         let (total, spent) = (Mutex::new(0), Mutex::new(Vec::new()));
         let took = on_threads(threads, 1, || {
-            let (mut caller, started, mut done) = (callers.lock().pop().unwrap(), Instant::now(), 0);
+            let (mut caller, started, mut done) =
+                (callers.lock().pop().unwrap(), Instant::now(), 0);
             while started.elapsed() < time {
                 done += work(&mut *caller);
             }
@@ -86,13 +102,16 @@ impl Subject {
 
     pub fn replays(&mut self, keys: Range<u64>, time: Duration) -> f64 {
         read_files(&self.path);
-        self.repeat(2, time, |caller| (0..64).map(|_| caller.replay(fastrand::u64(keys.clone()))).count() as u64)
+        self.repeat(2, time, |caller| {
+            (0..64).map(|_| caller.replay(fastrand::u64(keys.clone()))).count() as u64
+        })
     }
 
     /// One message at a time, with its settle in the same sync as the next one's claim.
     pub fn shared_syncs(&mut self, time: Duration) -> f64 {
         let (store, started, first) = (self.store(1), Instant::now(), self.stored());
-        let mut messages = std::iter::from_fn(|| (started.elapsed() < time).then(|| self.fresh.take(1).start));
+        let mut messages =
+            std::iter::from_fn(|| (started.elapsed() < time).then(|| self.fresh.take(1).start));
         if let Some(ours) = store.as_ours() {
             crate::wide::worker_loop(&ours.0, messages, &self.shape.result);
         } else {
@@ -119,18 +138,22 @@ impl Subject {
         let (sender, receiver) = mpsc::unbounded_channel();
         let gatherer = store.connect(&self.shape);
         let gatherer = std::thread::spawn(move || gather(gatherer, receiver));
-        let callers = (0..256).map(|_| (store.as_ours().is_none() && !gathered).then(|| store.connect(&self.shape)));
+        let callers = (0..256)
+            .map(|_| (store.as_ours().is_none() && !gathered).then(|| store.connect(&self.shape)));
         let callers: Vec<_> = callers.collect();
 
         let (started, first) = (Instant::now(), self.stored());
         let spawn = |mut caller: Option<Box<dyn Caller>>| {
-            let (store, fresh, sender, result) = (store.clone(), self.fresh.clone(), sender.clone(), self.shape.result.clone());
+            let (store, fresh, sender, result) =
+                (store.clone(), self.fresh.clone(), sender.clone(), self.shape.result.clone());
             runtime.spawn(async move {
                 while started.elapsed() < time {
                     let n = fresh.take(1).start;
                     if let Some(ours) = store.as_ours() {
                         let key = key(n);
-                        let Ok(Claim::Granted(attempt)) = ours.0.claim_async(key, Fingerprint::of_bytes(key)).await else {
+                        let Ok(Claim::Granted(attempt)) =
+                            ours.0.claim_async(key, Fingerprint::of_bytes(key)).await
+                        else {
                             panic!("a new key was not granted");
                         };
                         attempt.complete_async(&*result).await.unwrap();
@@ -139,7 +162,11 @@ impl Subject {
                     for is_done in [false, true] {
                         if let Some(mut own) = caller.take() {
                             let commit = move || {
-                                if is_done { own.commit(&[n], &[]) } else { own.commit(&[], &[n]) }
+                                if is_done {
+                                    own.commit(&[n], &[])
+                                } else {
+                                    own.commit(&[], &[n])
+                                }
                                 own
                             };
                             caller = Some(tokio::task::spawn_blocking(commit).await.unwrap());
@@ -161,10 +188,19 @@ impl Subject {
     }
 }
 
-fn gather(mut caller: Box<dyn Caller>, mut requests: mpsc::UnboundedReceiver<(u64, bool, oneshot::Sender<()>)>) {
+fn gather(
+    mut caller: Box<dyn Caller>,
+    mut requests: mpsc::UnboundedReceiver<(u64, bool, oneshot::Sender<()>)>,
+) {
     let mut group = Vec::new();
     while requests.blocking_recv_many(&mut group, 256) > 0 {
-        let keys = |wanted| group.iter().filter(|(_, is_done, _)| *is_done == wanted).map(|(n, ..)| *n).collect::<Vec<_>>();
+        let keys = |wanted| {
+            group
+                .iter()
+                .filter(|(_, is_done, _)| *is_done == wanted)
+                .map(|(n, ..)| *n)
+                .collect::<Vec<_>>()
+        };
         caller.commit(&keys(true), &keys(false));
         group.drain(..).for_each(|(.., reply)| reply.send(()).unwrap());
     }
@@ -176,7 +212,11 @@ pub fn read_files(path: &Path) {
         if entry.path().is_dir() {
             read_files(&entry.path());
         } else if let Ok(mut file) = std::fs::File::open(entry.path()) {
-            std::io::copy(&mut std::io::BufReader::with_capacity(1 << 20, &mut file), &mut std::io::sink()).unwrap();
+            std::io::copy(
+                &mut std::io::BufReader::with_capacity(1 << 20, &mut file),
+                &mut std::io::sink(),
+            )
+            .unwrap();
         }
     }
 }
@@ -204,7 +244,10 @@ impl std::fmt::Display for Figure {
 }
 
 /// Measures each subject in turn, three times over.
-pub fn alternate<S>(subjects: &mut [S], mut measure: impl FnMut(&mut S) -> Option<f64>) -> Vec<Option<Figure>> {
+pub fn alternate<S>(
+    subjects: &mut [S],
+    mut measure: impl FnMut(&mut S) -> Option<f64>,
+) -> Vec<Option<Figure>> {
     let mut rates = vec![Vec::new(); subjects.len()];
     for _ in 0..3 {
         for (subject, rates) in subjects.iter_mut().zip(&mut rates) {

@@ -16,12 +16,14 @@ mod wide;
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let (suite, rest) = arguments.split_first().map_or(("", &[][..]), |(suite, rest)| (suite, rest));
+    let (suite, rest) =
+        arguments.split_first().map_or(("", &[][..]), |(suite, rest)| (suite, rest));
     if suite == "child" {
         return child::main(rest);
     }
     let wanted = |row: &str| rest.first().is_none_or(|filter| row.contains(filter));
-    let suites: [(_, fn(Wanted<'_>)); 3] = [("peers", compare::run), ("growth", growth::run), ("wide", wide::run)];
+    let suites: [(_, fn(Wanted<'_>)); 3] =
+        [("peers", compare::run), ("growth", growth::run), ("wide", wide::run)];
     assert!(suite.is_empty() || suites.iter().any(|(name, _)| *name == suite), "no such suite");
     for (_, run) in suites.into_iter().filter(|(name, _)| suite.is_empty() || *name == suite) {
         run(&wanted);

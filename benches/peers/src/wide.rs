@@ -14,9 +14,12 @@ use crate::{Wanted, slow_disk};
 const SECOND: Duration = Duration::from_secs(1);
 
 pub fn worker_loop(scope: &Scope, messages: impl Iterator<Item = u64>, result: &str) {
-    let deliveries = messages.map(key).map(|key| Delivery::new(key, Fingerprint::of_bytes(key), ()));
+    let deliveries =
+        messages.map(key).map(|key| Delivery::new(key, Fingerprint::of_bytes(key), ()));
     let acknowledge = |(), disposition| assert!(matches!(disposition, Disposition::Acknowledge(_)));
-    Worker::new(scope).run([deliveries], |(), _| Ok::<_, String>(Outcome::Done(result.to_owned())), acknowledge).unwrap();
+    Worker::new(scope)
+        .run([deliveries], |(), _| Ok::<_, String>(Outcome::Done(result.to_owned())), acknowledge)
+        .unwrap();
 }
 
 pub fn run(wanted: Wanted<'_>) {
@@ -26,13 +29,23 @@ pub fn run(wanted: Wanted<'_>) {
         ("4 KB results", sized(4_000), 64),
         ("1 MB results", sized(1_000_000), 4),
         ("sequential keys", Shape { key: |n| n.to_be_bytes().to_vec(), ..Shape::default() }, 256),
-        ("1,000-byte keys", Shape { key: |n| key(n).repeat(28)[..1_000].to_vec(), ..Shape::default() }, 256),
+        (
+            "1,000-byte keys",
+            Shape { key: |n| key(n).repeat(28)[..1_000].to_vec(), ..Shape::default() },
+            256,
+        ),
     ];
     for (name, shape, batch) in shapes.into_iter().filter(|(name, ..)| wanted(name)) {
         beside_rocksdb(name, &shape, batch);
     }
-    let parts: [(_, fn(&Ledger)); 6] =
-        [("scopes", scopes), ("hot key", hot_key), ("held", held), ("fingerprints", fingerprints), ("listing", listing), ("slow disk", slow)];
+    let parts: [(_, fn(&Ledger)); 6] = [
+        ("scopes", scopes),
+        ("hot key", hot_key),
+        ("held", held),
+        ("fingerprints", fingerprints),
+        ("listing", listing),
+        ("slow disk", slow),
+    ];
     for (_, part) in parts.into_iter().filter(|(name, _)| wanted(name)) {
         let directory = scratch();
         part(&Ledger::open(directory.path()).unwrap());
@@ -65,21 +78,34 @@ fn thousands(count: u64, took: Duration) -> String {
 }
 
 fn run_once(scope: &Scope, n: u64) {
-    scope.run(key(n), Fingerprint::NONE, |_| Ok::<_, String>(Outcome::Done(RESULT.to_owned()))).unwrap();
+    scope
+        .run(key(n), Fingerprint::NONE, |_| Ok::<_, String>(Outcome::Done(RESULT.to_owned())))
+        .unwrap();
 }
 
 fn scopes(ledger: &Ledger) {
     let fresh = Fresh::default();
     for count in [1, 10_000] {
-        let took = on_threads(64, 3_000, || run_once(&ledger.scope(format!("tenant-{}", fastrand::u32(..count))), fresh.take(1).start));
-        println!("`run` on 64 threads in {count} scopes: {}; stats in {:.1?}", thousands(192_000, took), timed(|| ledger.stats()).1);
+        let took = on_threads(64, 3_000, || {
+            run_once(
+                &ledger.scope(format!("tenant-{}", fastrand::u32(..count))),
+                fresh.take(1).start,
+            )
+        });
+        println!(
+            "`run` on 64 threads in {count} scopes: {}; stats in {:.1?}",
+            thousands(192_000, took),
+            timed(|| ledger.stats()).1
+        );
     }
 }
 
 fn hot_key(ledger: &Ledger) {
     let scope = ledger.scope("charges");
     let held = scope.claim(key(0), Fingerprint::NONE);
-    let took = on_threads(64, 3_000, || assert!(matches!(scope.claim(key(0), Fingerprint::NONE), Ok(Claim::InProgress(_)))));
+    let took = on_threads(64, 3_000, || {
+        assert!(matches!(scope.claim(key(0), Fingerprint::NONE), Ok(Claim::InProgress(_))))
+    });
     println!("one key in progress, 64 threads: {}", thousands(192_000, took));
     drop(held);
     let took = on_threads(64, 30_000, || run_once(&scope, 1));
@@ -88,7 +114,8 @@ fn hot_key(ledger: &Ledger) {
 
 fn held(ledger: &Ledger) {
     let (scope, fresh) = (ledger.scope("charges"), Fresh::default());
-    let (claims, claiming) = timed(|| scope.claim_many(fresh.take(100_000).map(|n| (key(n), Fingerprint::NONE))));
+    let (claims, claiming) =
+        timed(|| scope.claim_many(fresh.take(100_000).map(|n| (key(n), Fingerprint::NONE))));
     let meanwhile = on_threads(1, 1_500, || batch_cycle(&scope, fresh.take(256)));
     let ((), settling) = timed(|| {
         let mut batch = ledger.batch();
@@ -98,7 +125,10 @@ fn held(ledger: &Ledger) {
         }
         batch.commit().into_iter().for_each(Result::unwrap);
     });
-    println!("100,000 held: claimed in {claiming:.0?}, settled in {settling:.0?}; batches of 256 meanwhile: {}", thousands(384_000, meanwhile));
+    println!(
+        "100,000 held: claimed in {claiming:.0?}, settled in {settling:.0?}; batches of 256 meanwhile: {}",
+        thousands(384_000, meanwhile)
+    );
 }
 
 fn fingerprints(_: &Ledger) {
@@ -110,10 +140,24 @@ fn fingerprints(_: &Ledger) {
         note: Option<String>,
     }
 
-    let lines: Vec<_> = (0..20_000).map(|n| Line { sku: format!("sku-{n:08}"), quantity: n % 9, cents: 199 * u64::from(n), note: None }).collect();
-    let json = |line: &Line| format!(r#"{{"sku": "{}", "quantity": {}, "cents": {}}}"#, line.sku, line.quantity, line.cents);
+    let lines: Vec<_> = (0..20_000)
+        .map(|n| Line {
+            sku: format!("sku-{n:08}"),
+            quantity: n % 9,
+            cents: 199 * u64::from(n),
+            note: None,
+        })
+        .collect();
+    let json = |line: &Line| {
+        format!(
+            r#"{{"sku": "{}", "quantity": {}, "cents": {}}}"#,
+            line.sku, line.quantity, line.cents
+        )
+    };
     let json = format!("[{}]", lines.iter().map(json).collect::<Vec<_>>().join(", "));
-    let each = |work: &dyn Fn() -> Fingerprint| timed(|| (0..20).for_each(|_| _ = std::hint::black_box(work()))).1 / 20;
+    let each = |work: &dyn Fn() -> Fingerprint| {
+        timed(|| (0..20).for_each(|_| _ = std::hint::black_box(work()))).1 / 20
+    };
     println!(
         "20,000 order lines, {} KB as JSON: `of` {:.2?}, `of_json` {:.2?}, `of_bytes` {:.2?}",
         json.len() / 1000,
@@ -134,16 +178,23 @@ fn listing(ledger: &Ledger) {
 fn slow(ledger: &Ledger) {
     let fresh = Fresh::default();
     let directory = scratch();
-    let handles: Vec<_> = (0..8).map(|_| Ledger::open(directory.path()).unwrap().scope("charges")).collect();
+    let handles: Vec<_> =
+        (0..8).map(|_| Ledger::open(directory.path()).unwrap().scope("charges")).collect();
     slow_disk::IS_SLOW.store(true, Ordering::Relaxed);
-    for (what, threads, scopes) in [("64 threads", 64, vec![ledger.scope("charges")]), ("8 handles", 8, handles)] {
+    for (what, threads, scopes) in
+        [("64 threads", 64, vec![ledger.scope("charges")]), ("8 handles", 8, handles)]
+    {
         let (turn, before) = (Fresh::default(), cpu_time());
         let took = on_threads(threads, 1, || {
             let scope = &scopes[turn.take(1).start as usize % scopes.len()];
             (0..100).for_each(|_| run_once(scope, fresh.take(1).start));
         });
         let share = (cpu_time() - before).as_secs_f64() / took.as_secs_f64();
-        println!("a 5 ms sync, {what}: {}, using {:.0}% of a core", thousands(100 * threads, took), 100.0 * share);
+        println!(
+            "a 5 ms sync, {what}: {}, using {:.0}% of a core",
+            thousands(100 * threads, took),
+            100.0 * share
+        );
     }
     slow_disk::IS_SLOW.store(false, Ordering::Relaxed);
 }

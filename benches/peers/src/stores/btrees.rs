@@ -32,8 +32,12 @@ pub(super) fn sqlite(path: &Path) -> Peer {
 impl Table for Sqlite {
     fn write(&mut self, done: &[Row], new: &[Row]) {
         let _turn = self.1.lock();
-        let transaction = self.0.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate).unwrap();
-        for (sql, rows) in [("UPDATE keys SET row = ?2 WHERE key = ?1", done), ("INSERT OR IGNORE INTO keys VALUES (?1, ?2)", new)] {
+        let transaction =
+            self.0.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate).unwrap();
+        for (sql, rows) in [
+            ("UPDATE keys SET row = ?2 WHERE key = ?1", done),
+            ("INSERT OR IGNORE INTO keys VALUES (?1, ?2)", new),
+        ] {
             let mut statement = transaction.prepare_cached(sql).unwrap();
             assert!(rows.iter().all(|(key, row)| statement.execute((key, row)).unwrap() == 1));
         }
@@ -42,7 +46,9 @@ impl Table for Sqlite {
 
     fn read(&mut self, key: &[u8], check: &mut dyn FnMut(&[u8])) {
         let mut statement = self.0.prepare_cached("SELECT row FROM keys WHERE key = ?1").unwrap();
-        statement.query_row([key], |row| row.get_ref(0).map(|row| check(row.as_blob().unwrap()))).unwrap();
+        statement
+            .query_row([key], |row| row.get_ref(0).map(|row| check(row.as_blob().unwrap())))
+            .unwrap();
     }
 }
 
@@ -50,10 +56,15 @@ struct Lmdb(heed::Env, heed::Database<'static, Bytes, Bytes>);
 
 pub(super) fn lmdb(path: &Path) -> Peer {
     // SAFETY: nothing but LMDB touches these files.
-    let environment = unsafe { heed::EnvOpenOptions::new().map_size(64 << 30).max_readers(1024).open(path) }.unwrap();
-    let created = environment.create_databases_and_commit(environment.write_txn().unwrap(), |opener, transaction| {
-        opener.create_database(transaction, None).map(heed::CommitOrAbort::<_, ()>::Commit)
-    });
+    let environment =
+        unsafe { heed::EnvOpenOptions::new().map_size(64 << 30).max_readers(1024).open(path) }
+            .unwrap();
+    let created = environment.create_databases_and_commit(
+        environment.write_txn().unwrap(),
+        |opener, transaction| {
+            opener.create_database(transaction, None).map(heed::CommitOrAbort::<_, ()>::Commit)
+        },
+    );
     let table = created.unwrap().unwrap_commit();
     Peer::new(move || Lmdb(environment.clone(), table))
 }
@@ -62,7 +73,13 @@ impl Table for Lmdb {
     fn write(&mut self, done: &[Row], new: &[Row]) {
         let mut transaction = self.0.write_txn().unwrap();
         done.iter().for_each(|(key, row)| self.1.put(&mut transaction, key, row).unwrap());
-        assert!(new.iter().all(|(key, row)| self.1.get_or_put(&mut transaction, key, row).unwrap().is_none()));
+        assert!(
+            new.iter().all(|(key, row)| self
+                .1
+                .get_or_put(&mut transaction, key, row)
+                .unwrap()
+                .is_none())
+        );
         transaction.commit().unwrap();
     }
 
@@ -76,8 +93,15 @@ const KEYS: redb::TableDefinition<&[u8], &[u8]> = redb::TableDefinition::new("ke
 struct Redb(Arc<redb::Database>);
 
 pub(super) fn redb(path: &Path, is_shared: bool) -> Peer {
-    let mode = if is_shared { redb::ConcurrencyMode::MultiWriter } else { redb::ConcurrencyMode::ExclusiveWriter };
-    let database = redb::Database::builder().set_concurrency_mode(mode).set_cache_size(CACHE).create(path.join("keys.redb"));
+    let mode = if is_shared {
+        redb::ConcurrencyMode::MultiWriter
+    } else {
+        redb::ConcurrencyMode::ExclusiveWriter
+    };
+    let database = redb::Database::builder()
+        .set_concurrency_mode(mode)
+        .set_cache_size(CACHE)
+        .create(path.join("keys.redb"));
     let database = Arc::new(database.unwrap());
     Peer::new(move || Redb(database.clone()))
 }
@@ -93,6 +117,16 @@ impl Table for Redb {
     }
 
     fn read(&mut self, key: &[u8], check: &mut dyn FnMut(&[u8])) {
-        check(self.0.begin_read().unwrap().open_table(KEYS).unwrap().get(key).unwrap().unwrap().value());
+        check(
+            self.0
+                .begin_read()
+                .unwrap()
+                .open_table(KEYS)
+                .unwrap()
+                .get(key)
+                .unwrap()
+                .unwrap()
+                .value(),
+        );
     }
 }

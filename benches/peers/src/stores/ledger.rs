@@ -70,7 +70,9 @@ impl Caller for OurCaller {
     fn replay(&mut self, n: u64) {
         let (key, fingerprint) = self.request(n);
         match self.scope.claim(key, fingerprint) {
-            Ok(Claim::Completed(stored)) => assert_eq!(stored.decode::<&str>().unwrap().len(), self.shape.result.len()),
+            Ok(Claim::Completed(stored)) => {
+                assert_eq!(stored.decode::<&str>().unwrap().len(), self.shape.result.len())
+            }
             other => panic!("a completed key gave {other:?}"),
         }
     }

@@ -16,7 +16,8 @@ impl Stripes {
     }
 
     fn lock(&self, rows: &[Row]) -> Vec<MutexGuard<'_, ()>> {
-        let mut stripes: Vec<_> = rows.iter().map(|(key, _)| self.1.hash_one(key) as usize % self.0.len()).collect();
+        let mut stripes: Vec<_> =
+            rows.iter().map(|(key, _)| self.1.hash_one(key) as usize % self.0.len()).collect();
         stripes.sort_unstable();
         stripes.dedup();
         stripes.into_iter().map(|stripe| self.0[stripe].lock()).collect()
@@ -34,7 +35,8 @@ pub(super) fn rocks(path: &Path, callers: u64) -> Peer {
     // With more threads than cores, spinning and parallel inserts only cost time.
     options.set_enable_write_thread_adaptive_yield(callers <= 1);
     options.set_allow_concurrent_memtable_write(callers <= 1);
-    let (database, stripes) = (Arc::new(rocksdb::DB::open(&options, path).unwrap()), Stripes::new());
+    let (database, stripes) =
+        (Arc::new(rocksdb::DB::open(&options, path).unwrap()), Stripes::new());
     Peer::new(move || Rocks(database.clone(), stripes.clone()))
 }
 
@@ -42,7 +44,8 @@ impl Table for Rocks {
     fn write(&mut self, done: &[Row], new: &[Row]) {
         let _locked = self.1.lock(new);
         assert!(new.iter().all(|(key, _)| self.0.get_pinned(key).unwrap().is_none()));
-        let (mut batch, mut options) = (rocksdb::WriteBatch::default(), rocksdb::WriteOptions::default());
+        let (mut batch, mut options) =
+            (rocksdb::WriteBatch::default(), rocksdb::WriteOptions::default());
         done.iter().chain(new).for_each(|(key, row)| batch.put(key, row));
         options.set_sync(true);
         self.0.write_opt(batch, &options).unwrap();
@@ -58,7 +61,8 @@ struct Fjall(fjall::Database, fjall::Keyspace, Arc<Stripes>);
 pub(super) fn fjall(path: &Path) -> Peer {
     let builder = fjall::Database::builder(path).cache_size(CACHE as u64);
     let database = builder.journal_compression(fjall::CompressionType::None).open().unwrap();
-    let (keyspace, stripes) = (database.keyspace("keys", fjall::KeyspaceCreateOptions::default).unwrap(), Stripes::new());
+    let (keyspace, stripes) =
+        (database.keyspace("keys", fjall::KeyspaceCreateOptions::default).unwrap(), Stripes::new());
     Peer::new(move || Fjall(database.clone(), keyspace.clone(), stripes.clone()))
 }
 

@@ -90,7 +90,11 @@ impl Peer {
 
 impl Store for Peer {
     fn connect(&self, shape: &Shape) -> Box<dyn Caller> {
-        Box::new(PeerCaller { table: self.0(), shape: shape.clone(), fingerprints: Default::default() })
+        Box::new(PeerCaller {
+            table: self.0(),
+            shape: shape.clone(),
+            fingerprints: Default::default(),
+        })
     }
 }
 

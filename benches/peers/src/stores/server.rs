@@ -23,7 +23,17 @@ pub(super) fn redis(path: &Path, serves: bool) -> Peer {
     let socket = std::env::temp_dir().join(format!("onceledger-peers-{owner}.sock"));
     let server = serves.then(|| {
         let mut command = Command::new("redis-server");
-        command.args(["--port", "0", "--save", "", "--appendonly", "yes", "--appendfsync", "always", "--unixsocket"]);
+        command.args([
+            "--port",
+            "0",
+            "--save",
+            "",
+            "--appendonly",
+            "yes",
+            "--appendfsync",
+            "always",
+            "--unixsocket",
+        ]);
         Server(command.arg(&socket).arg("--dir").arg(path).stdout(Stdio::null()).spawn().unwrap())
     });
     let client = redis::Client::open(format!("unix://{}", socket.display())).unwrap();
