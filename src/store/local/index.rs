@@ -112,6 +112,11 @@ impl Index {
         Ok(slots.filter_map(|slot| slot.place(&snapshot.catalog)).collect())
     }
 
+    #[cfg(test)]
+    pub(super) fn is_unloaded(&self) -> bool {
+        self.0.iter().all(|shard| shard.read().loaded == 0)
+    }
+
     /// Brings the shards that are in use up to date, so that callers do not have to.
     pub(super) fn warm(&self, snapshot: &Snapshot) -> Result<()> {
         for (shard, lock) in (0..=u8::MAX).zip(&self.0) {

@@ -237,18 +237,18 @@ impl Replica {
     /// The key's record, whether or not it has expired.
     pub(super) fn find(&self, hash: u64, name: NameRef<'_>) -> Result<Option<Found<'_>>> {
         let found = match self.find_recent(hash, name) {
-            None => self.flushed(hash)?.into_iter().find(|found| found.name() == Some(name)),
+            None => self.flushed(hash, 0)?.into_iter().find(|found| found.name() == Some(name)),
             recent => recent,
         };
         Ok(found.filter(|found| found.kind != Kind::Delete))
     }
 
-    /// The record of every key that has this hash.
-    pub(super) fn find_all(&self, hash: u64) -> Result<Vec<Found<'_>>> {
+    /// The record of every key that has this hash, but maybe not those settled before `stamp`.
+    pub(super) fn find_all(&self, hash: u64, stamp: u64) -> Result<Vec<Found<'_>>> {
         let recent =
             self.segments().flat_map(|segment| segment.with_hash(hash)).map(Found::in_journal);
         let mut latest: Vec<Found<'_>> = Vec::new();
-        for found in recent.chain(self.flushed(hash)?) {
+        for found in recent.chain(self.flushed(hash, stamp)?) {
             if !latest.iter().any(|newer| newer.name() == found.name()) {
                 latest.push(found);
             }
@@ -266,12 +266,16 @@ impl Replica {
     }
 
     /// The archive's records with this hash. The journal may supersede the settled ones.
-    fn flushed(&self, hash: u64) -> Result<Vec<Found<'_>>> {
+    fn flushed(&self, hash: u64, settled_from: u64) -> Result<Vec<Found<'_>>> {
         let snapshot = self.snapshot()?;
         let mut found = Vec::new();
         for stamp in self.pending.stamps(hash).filter(|&stamp| stamp < self.catalog.meta.next_stamp)
         {
             found.push(Found::in_archive(Kind::Unsettled, stamp, snapshot.unsettled(stamp)?));
+        }
+        // Asking the index loads a shard of it, and a listing would load them all.
+        if self.catalog.meta.next_stamp <= settled_from {
+            return Ok(found);
         }
         for place in self.index.places(hash, snapshot)? {
             if let Some((stamp, bytes)) = snapshot.settled(place)? {

@@ -52,12 +52,13 @@ impl Cursor {
         for _ in 0..PAGE_RECORDS {
             let listed = page.len();
             if let Some((hash, _)) = self.unsettled.pop() {
-                let found = replica.find_all(hash)?.into_iter();
+                let found = replica.find_all(hash, self.start)?.into_iter();
                 let found = found
                     .filter(|found| found.kind == Kind::Unsettled || found.stamp >= self.start);
                 page.extend(found.map(|found| found.bytes.into_owned()));
             } else if let Some((hash, stamp)) = self.recent.pop() {
-                let found = replica.find_all(hash)?.into_iter().find(|found| found.stamp == stamp);
+                let found =
+                    replica.find_all(hash, stamp)?.into_iter().find(|found| found.stamp == stamp);
                 page.extend(found.map(|found| found.bytes.into_owned()));
             } else if let Some(place) = self.row {
                 page.extend(self.next_row(store, replica, place)?);
@@ -133,5 +134,36 @@ impl LocalStore {
             }))
         };
         Box::new(std::iter::from_fn(next_page))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Arc, LocalStore};
+    use crate::disk::Directory;
+    use crate::driver::Alarm;
+    use crate::{Claim, Fingerprint, Ledger};
+
+    #[test]
+    fn listing_loads_none_of_the_index() {
+        let scratch = tempfile::tempdir().unwrap();
+        let options = Ledger::builder().segment_size(4096).janitor(false);
+        let scope = options.clone().open(scratch.path()).unwrap().scope("s");
+        for key in 0..=u8::MAX {
+            let Ok(Claim::Granted(attempt)) = scope.claim([key], Fingerprint::NONE) else {
+                panic!("a new key was not granted");
+            };
+            if key % 2 == 0 { attempt.complete(&key) } else { attempt.leave_in_doubt() }.unwrap();
+        }
+        scope.ledger().sweep().unwrap();
+        drop(scope);
+
+        let disk = Arc::new(Directory::open(scratch.path(), 0o600).unwrap());
+        let store = Arc::new(LocalStore::open(disk, options.config().unwrap(), false).unwrap());
+        let ledger = options.start(store.clone(), Alarm::new(), None).unwrap();
+        assert_eq!(ledger.list().map(Result::unwrap).count(), 256);
+        assert!(store.replica.read().index.is_unloaded());
+        assert!(ledger.scope("s").get([0]).unwrap().is_some());
+        assert!(!store.replica.read().index.is_unloaded());
     }
 }
