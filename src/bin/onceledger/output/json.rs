@@ -16,6 +16,9 @@ struct Guarded;
 
 impl serde_json::ser::Formatter for Guarded {
     fn write_string_fragment<W: Write + ?Sized>(&mut self, to: &mut W, s: &str) -> io::Result<()> {
+        if text::is_plain(s.as_bytes()) {
+            return to.write_all(s.as_bytes());
+        }
         let mut written = 0;
         for (at, c) in s.char_indices().filter(|&(_, c)| text::is_unsafe(c)) {
             write!(to, "{}\\u{:04x}", &s[written..at], u32::from(c))?;

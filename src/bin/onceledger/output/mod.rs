@@ -29,8 +29,10 @@ impl Out {
 
     /// Writes one line of JSON.
     pub fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
-        json::write(&mut *self, value)?;
-        self.write_all(b"\n")
+        self.unless_closed(|writer| {
+            json::write(&mut *writer, value)?;
+            writer.write_all(b"\n")
+        })
     }
 
     pub fn finish(mut self, exit: Exit) -> Result {

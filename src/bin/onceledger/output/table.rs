@@ -32,7 +32,7 @@ impl<'a, const N: usize> Table<'a, N> {
     pub fn row(&mut self, cells: [impl AsRef<str>; N]) -> io::Result<()> {
         let cells = cells.map(|cell| text::printable(cell.as_ref()));
         for (width, cell) in self.widths.iter_mut().zip(&cells) {
-            *width = cell.width().clamp(*width, WIDEST);
+            *width = width_of(cell).clamp(*width, WIDEST);
         }
         self.held.push(cells);
         self.rows += 1;
@@ -51,10 +51,14 @@ impl<'a, const N: usize> Table<'a, N> {
                     write!(self.out, "{:gap$}{cell}", "")?;
                     gap = 0;
                 }
-                gap += width.saturating_sub(cell.width()) + 2;
+                gap += width.saturating_sub(width_of(cell)) + 2;
             }
             self.out.write_all(b"\n")?;
         }
         Ok(())
     }
+}
+
+fn width_of(cell: &str) -> usize {
+    if cell.is_ascii() { cell.len() } else { cell.width() }
 }

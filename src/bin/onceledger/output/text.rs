@@ -9,22 +9,28 @@ pub fn is_unsafe(c: char) -> bool {
         || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Whether it is all printable ASCII, as most text is. With no early exit, the check vectorises.
+pub fn is_plain(bytes: &[u8]) -> bool {
+    bytes.iter().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'))
+}
+
 fn push_escaped(text: &mut String, bytes: &[u8]) {
     // Writing to a `String` cannot fail.
     let _ = write!(text, "{}", bytes.escape_ascii());
 }
 
-fn push_printable(text: &mut String, c: char) {
-    if is_unsafe(c) {
-        push_escaped(text, c.encode_utf8(&mut [0; 4]).as_bytes());
-    } else {
-        text.push(c);
-    }
-}
-
 pub fn printable(text: &str) -> String {
+    if is_plain(text.as_bytes()) {
+        return text.to_owned();
+    }
     let mut safe = String::with_capacity(text.len());
-    text.chars().for_each(|c| push_printable(&mut safe, c));
+    for c in text.chars() {
+        if is_unsafe(c) {
+            push_escaped(&mut safe, c.encode_utf8(&mut [0; 4]).as_bytes());
+        } else {
+            safe.push(c);
+        }
+    }
     safe
 }
 
@@ -32,12 +38,7 @@ pub fn printable(text: &str) -> String {
 pub fn key(key: &[u8]) -> String {
     let mut safe = String::with_capacity(key.len());
     for chunk in key.utf8_chunks() {
-        for c in chunk.valid().chars() {
-            if c == '\\' {
-                safe.push(c);
-            }
-            push_printable(&mut safe, c);
-        }
+        safe.push_str(&printable(&chunk.valid().replace('\\', "\\\\")));
         push_escaped(&mut safe, chunk.invalid());
     }
     safe
