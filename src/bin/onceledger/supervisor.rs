@@ -44,7 +44,9 @@ pub fn delegate() -> Result {
         .arg(format!("--supervised-by={}", std::process::id()))
         .args(std::env::args_os().skip(1))
         .status()?;
-    caught.give_in()?;
+    if !status.success() {
+        caught.give_in()?;
+    }
     os::chosen_status(status).map(Exit).ok_or_else(|| {
         Exit::IN_DOUBT.because(format_args!(
             "the supervisor was killed ({status}); work that it had begun is in doubt, \
