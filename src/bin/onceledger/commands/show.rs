@@ -82,12 +82,16 @@ impl Show {
         }
     }
 
+    /// Where to look. Each look at a large ledger loads a part of its index, so none is wasted.
     fn paths(&self, ledger: &Ledger) -> Result<BTreeSet<Vec<String>>> {
-        let mut paths = BTreeSet::from([self.target.scope.path()]);
-        if self.target.scope.names.is_empty() {
-            paths.extend(ledger.stats()?.scopes.into_keys().map(|name| vec![name]));
+        let named = self.target.scope.path();
+        if !self.target.scope.names.is_empty() {
+            return Ok(BTreeSet::from([named]));
         }
-        Ok(paths)
+        let mut scopes = ledger.stats()?.scopes;
+        // The default scope may have no keys left, and still a story to tell.
+        let emptied = scopes.remove(audit::SCOPE).map(|_| named);
+        Ok(scopes.into_keys().map(|name| vec![name]).chain(emptied).collect())
     }
 }
 
