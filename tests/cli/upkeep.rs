@@ -18,6 +18,8 @@ fn sweeping_clears_the_backlog_and_compacting_returns_its_space() {
         for key in 0..100 {
             granted(old.claim([key], ANY)).complete(&"x".repeat(60_000)).unwrap();
         }
+        // A journal that is left full is flushed by the next to open it, which drops expired keys.
+        old.ledger().sweep().unwrap();
     }
     assert!(site.call("stats --json").json()["sweep_backlog"].as_u64().unwrap() > 0);
     assert_eq!(site.call("sweep").exits(0).out, "Swept 100 keys.\n");

@@ -15,7 +15,7 @@ const CACHE_SIZE: usize = 8 << 20;
 pub enum Purpose {
     /// Doing work: makes the ledger if there is none, and keeps it swept meanwhile.
     Work,
-    /// Looking and mending: makes nothing, and does no upkeep unasked.
+    /// Looking and mending: makes nothing, and sweeps nothing unasked.
     Operate,
 }
 
