@@ -1,6 +1,6 @@
 //! The ledger's calls that the loop makes, in their blocking or async form.
 
-use crate::{Batch, Claim, Error, Request, Result, Scope};
+use crate::{Batch, Claim, Error, Reason, Request, Result, Scope};
 
 const NO_ANSWER: Error = Error::Internal("a batch of one outcome gave no answer");
 
@@ -57,6 +57,25 @@ pub(super) struct Unstarted {
 impl Unstarted {
     pub(super) fn new(calls: Calls, claim: Result<Claim>) -> Self {
         Self { calls, claim }
+    }
+
+    /// Whether it retries a doubt that has had all its attempts. A message that kills its worker
+    /// is never released, and a hook would retry it for ever. A paused key keeps its count too, but
+    /// is in no doubt, and must run when someone sends its message again.
+    pub(super) async fn is_spent(&self) -> bool {
+        let Ok(Claim::Granted(attempt)) = &self.claim else {
+            return false;
+        };
+        let scope = attempt.scope();
+        if attempt.attempt() <= scope.delivery_limit().max(1) {
+            return false;
+        }
+        let entry = match self.calls {
+            Calls::Blocking => scope.get(attempt.key()),
+            Calls::Async => scope.get_async(attempt.key()).await,
+        };
+        let reason = entry.ok().flatten().and_then(|entry| Some(entry.history().last()?.reason));
+        reason != Some(Reason::Claimed)
     }
 
     pub(super) fn start(mut self) -> Result<Claim> {

@@ -48,11 +48,6 @@ impl<'a> Judge<'a> {
         })
     }
 
-    /// A message that kills its worker is never released, and a hook would retry it for ever.
-    pub(super) fn is_spent(self, attempt: &Attempt) -> bool {
-        attempt.attempt() > self.scope.delivery_limit().max(1)
-    }
-
     pub(super) fn give_up<E>(self, batch: &mut Batch, attempt: Attempt) -> Finished<'a, E> {
         batch.release(attempt);
         Finished { judge: self, if_saved: Disposition::SetAside(Obstacle::OutOfAttempts(None)) }

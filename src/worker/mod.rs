@@ -159,21 +159,23 @@ impl Worker {
 
             let scope = within.iter().fold(self.scope.clone(), |scope, name| scope.scope(name));
             let claim = match unsettled.take() {
-                None => calls.claim(&scope, key, request).await,
+                None => Unstarted::new(calls, calls.claim(&scope, key, request).await),
                 Some((batch, earlier, finished)) => {
                     let (saved, claim) = calls.commit_and_claim(batch, &scope, key, request).await;
                     let claim = Unstarted::new(calls, claim);
                     answer(earlier, finished.judge(saved)).await;
-                    claim.start()
+                    claim
                 }
             };
+            let is_spent = claim.is_spent().await;
+            let claim = claim.start();
 
             let judge = Judge { scope: &self.scope, number };
             let fatal = claim.as_ref().err().filter(|error| judge::is_fatal(error)).cloned();
             match judge.claim(claim) {
                 Ok(attempt) => {
                     let mut batch = self.scope.ledger().batch();
-                    let finished = if judge.is_spent(&attempt) {
+                    let finished = if is_spent {
                         judge.give_up(&mut batch, attempt)
                     } else {
                         let outcome = handle(&message, attempt.ctx()).await;

@@ -178,6 +178,20 @@ fn a_message_that_keeps_killing_its_worker_is_set_aside() {
 }
 
 #[test]
+fn a_dead_letter_that_is_sent_again_resumes_its_paused_key() {
+    for mut bench in Bench::both() {
+        bench.scope = bench.scope.max_deliveries(2);
+        let first = granted(bench.scope.claim("a", ANY));
+        first.save_step("reserve", &12).unwrap();
+        first.release().unwrap();
+        bench.expect([
+            (job("a", "offline"), r#"aside: OutOfAttempts(Some("offline"))"#),
+            (job("a", "done"), "done now: receipt"),
+        ]);
+    }
+}
+
+#[test]
 fn an_outcome_that_was_not_recorded_is_not_acknowledged() {
     for bench in Bench::both() {
         bench.expect([
