@@ -44,6 +44,8 @@ mod clock;
 mod disk;
 mod driver;
 mod error;
+#[cfg(feature = "http")]
+pub mod http;
 mod proto;
 pub mod receipt;
 #[cfg(any(test, fuzzing))]

@@ -1,0 +1,228 @@
+//! The layer and its options.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::request::Parts;
+use axum::http::{HeaderName, Method, StatusCode, Uri};
+use tokio::sync::Semaphore;
+
+use super::Idempotency;
+use super::key::KeySource;
+use crate::{Fingerprint, Scope};
+
+type Identify = dyn Fn(&Parts) -> Option<String> + Send + Sync;
+
+/// Runs each keyed request's handler at most once, and replays its response.
+///
+/// Retention, deadlines and the policy for doubt are those of its [`Scope`].
+///
+/// ```
+/// use std::time::Duration;
+/// use axum::{Router, routing::post};
+/// use onceledger::{Ledger, http::IdempotencyLayer};
+///
+/// let api = Ledger::temporary()?.scope("api").retention(Duration::from_hours(24));
+/// let layer = IdempotencyLayer::single_tenant(api).max_request_body(64 << 10);
+/// let app: Router = Router::new()
+///     .route("/charges", post(async || "charged").layer(layer.clone().require_key()))
+///     .route("/notes", post(async || "noted"))
+///     .layer(layer);
+/// # anyhow::Ok(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct IdempotencyLayer(Arc<Options>);
+
+#[derive(Clone)]
+pub(super) struct Options {
+    pub scope: Scope,
+    pub identify: Option<Arc<Identify>>,
+    pub methods: Vec<Method>,
+    pub key_source: KeySource,
+    pub requires_key: bool,
+    pub ignored_fields: Vec<String>,
+    pub stores_requests: bool,
+    pub wait: Duration,
+    pub waiters: Arc<Semaphore>,
+    pub released_statuses: Vec<StatusCode>,
+    pub max_request_body: usize,
+    pub max_response_body: usize,
+    pub max_stream_time: Duration,
+    pub policy_url: Option<Uri>,
+}
+
+impl IdempotencyLayer {
+    /// Keeps each caller's keys apart, so that nobody is replayed another's response.
+    ///
+    /// `caller` gives the authenticated caller's stable id, of which only a hash is stored. A
+    /// token is a poor id: a retry after it is refreshed would run again. If `caller` gives `None`
+    /// or the empty string, a request with a key is refused.
+    pub fn new(
+        scope: Scope,
+        caller: impl Fn(&Parts) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        Self::single_tenant(scope).with(|options| options.identify = Some(Arc::new(caller)))
+    }
+
+    /// For a service with one trust domain: whoever repeats a request and its key gets the
+    /// stored response.
+    #[expect(clippy::needless_pass_by_value, reason = "the layer keeps the scope")]
+    pub fn single_tenant(scope: Scope) -> Self {
+        Self(Arc::new(Options {
+            // Only a duplicate that has a place among the waiters may wait.
+            scope: scope.wait_for_duplicates(Duration::ZERO),
+            identify: None,
+            methods: vec![Method::POST, Method::PATCH],
+            key_source: KeySource::Header(HeaderName::from_static("idempotency-key")),
+            requires_key: false,
+            ignored_fields: Vec::new(),
+            stores_requests: false,
+            wait: Duration::from_secs(5),
+            waiters: Arc::new(Semaphore::new(256)),
+            released_statuses: vec![
+                StatusCode::UNAUTHORIZED,
+                StatusCode::FORBIDDEN,
+                StatusCode::REQUEST_TIMEOUT,
+                StatusCode::TOO_MANY_REQUESTS,
+            ],
+            max_request_body: 2 << 20,
+            max_response_body: 2 << 20,
+            // Shorter than the wait, so that the retry of an endless stream gets a final answer.
+            max_stream_time: Duration::from_secs(4),
+            policy_url: None,
+        }))
+    }
+
+    /// The methods to protect, in place of POST and PATCH. Others pass through.
+    pub fn methods(self, methods: impl IntoIterator<Item = Method>) -> Self {
+        self.with(|options| options.methods = methods.into_iter().collect())
+    }
+
+    /// Answers a request that has no key with 400. By default it passes through.
+    pub fn require_key(self) -> Self {
+        self.with(|options| options.requires_key = true)
+    }
+
+    /// Reads the key from this header, in place of `Idempotency-Key`.
+    pub fn header(self, name: HeaderName) -> Self {
+        self.with(|options| options.key_source = KeySource::Header(name))
+    }
+
+    /// Takes the key, of 1 to 255 characters, from the request's head and body.
+    ///
+    /// Check a webhook's signature outside the layer, or a forgery could use up an event's id.
+    ///
+    /// ```
+    /// use onceledger::{Ledger, http::IdempotencyLayer};
+    ///
+    /// let webhooks = IdempotencyLayer::single_tenant(Ledger::temporary()?.scope("webhooks"))
+    ///     .key_from(|_parts, body| {
+    ///         let event: serde_json::Value = serde_json::from_slice(body).ok()?;
+    ///         Some(event["id"].as_str()?.to_owned())
+    ///     })
+    ///     .ignore_json_fields(["delivery_attempt"])
+    ///     .require_key();
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn key_from(
+        self,
+        key: impl Fn(&Parts, &[u8]) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|options| options.key_source = KeySource::Closure(Arc::new(key)))
+    }
+
+    /// The fields of a JSON body that may change between retries, named as for
+    /// [`Fingerprint::of_json_without`].
+    pub fn ignore_json_fields(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|options| options.ignored_fields = fields.into_iter().map(Into::into).collect())
+    }
+
+    /// Stores each request until its key is settled, for a reconcile hook to
+    /// [read](super::decode_request). By default only its fingerprint is stored.
+    pub fn store_requests(self) -> Self {
+        self.with(|options| options.stores_requests = true)
+    }
+
+    /// How long a duplicate waits for the first response before it gets 409: 5 seconds by
+    /// default. It replaces the [scope's own wait](Scope::wait_for_duplicates).
+    pub fn wait_for_duplicates(self, timeout: Duration) -> Self {
+        self.with(|options| options.wait = timeout)
+    }
+
+    /// How many duplicates may wait at once, in this layer and its clones: 256 by default. The
+    /// rest get 409 without waiting.
+    pub fn max_waiters(self, count: usize) -> Self {
+        let waiters = Semaphore::new(count.min(Semaphore::MAX_PERMITS));
+        self.with(|options| options.waiters = Arc::new(waiters))
+    }
+
+    /// The statuses that mean that the handler did nothing, so that a retry runs it again: 401,
+    /// 403, 408 and 429 by default.
+    ///
+    /// A 408 counts only if it comes at once. After a wait it is what a timeout layer says when
+    /// it has cancelled the handler in mid-work, so the key is left in doubt.
+    pub fn release_on(self, statuses: impl IntoIterator<Item = StatusCode>) -> Self {
+        self.with(|options| options.released_statuses = statuses.into_iter().collect())
+    }
+
+    /// The largest body of a keyed request, in bytes: 2 MiB by default. A larger one gets 413.
+    pub fn max_request_body(self, bytes: usize) -> Self {
+        self.with(|options| options.max_request_body = bytes)
+    }
+
+    /// The largest response body that is stored, in bytes: 2 MiB by default. A larger one reaches
+    /// the first client, and retries get
+    /// [`ResponseUnavailable`](super::Problem::ResponseUnavailable).
+    pub fn max_response_body(self, bytes: usize) -> Self {
+        self.with(|options| options.max_response_body = bytes)
+    }
+
+    /// How long a response may stream and still be stored: 4 seconds by default. After that it is
+    /// treated like one that is [too large](Self::max_response_body).
+    pub fn max_stream_time(self, time: Duration) -> Self {
+        self.with(|options| options.max_stream_time = time)
+    }
+
+    /// Where the service publishes its idempotency policy. Each [problem](super::Problem)'s type
+    /// is then this address with the problem's name as its fragment.
+    pub fn policy_url(self, url: Uri) -> Self {
+        self.with(|options| options.policy_url = Some(url))
+    }
+
+    /// The scope that holds `caller`'s keys, for looking one up or erasing them all.
+    pub fn scope_of(&self, caller: &str) -> Scope {
+        self.0.scope_of(caller)
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+}
+
+impl Options {
+    pub(super) fn scope_of(&self, caller: &str) -> Scope {
+        if self.identify.is_none() {
+            return self.scope.clone();
+        }
+        let hash = Fingerprint::of_bytes(caller);
+        let half = u128::from_be_bytes(std::array::from_fn(|index| hash.as_bytes()[index]));
+        self.scope.scope(format!("{half:032x}"))
+    }
+}
+
+impl<S> tower_layer::Layer<S> for IdempotencyLayer {
+    type Service = Idempotency<S>;
+
+    fn layer(&self, inner: S) -> Idempotency<S> {
+        Idempotency { inner, options: self.0.clone() }
+    }
+}
+
+impl fmt::Debug for IdempotencyLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("IdempotencyLayer").field(&self.0.scope).finish_non_exhaustive()
+    }
+}

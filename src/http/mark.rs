@@ -1,0 +1,66 @@
+//! What a response says about the work behind it.
+
+use std::convert::Infallible;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponseParts, Response, ResponseParts};
+
+use super::Problem;
+
+/// A handler's own word on what happened, which overrides what its status would imply. The client
+/// gets the response either way.
+///
+/// Return it as a part of an axum response, or put it in the response's extensions.
+///
+/// ```
+/// use axum::response::{IntoResponse, Response};
+/// use axum::{Extension, http::StatusCode};
+/// use onceledger::{Ctx, http::Mark};
+/// use std::io::ErrorKind;
+///
+/// # async fn call_gateway(_: &str) -> std::io::Result<String> { Ok(String::new()) }
+/// async fn charge(Extension(ctx): Extension<Ctx>) -> Response {
+///     match call_gateway(ctx.downstream_key()).await {
+///         Ok(receipt) => receipt.into_response(),
+///         Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
+///             (StatusCode::BAD_GATEWAY, Mark::NothingHappened, "try again").into_response()
+///         }
+///         Err(_) => (StatusCode::BAD_GATEWAY, Mark::OutcomeUnknown, "no answer").into_response(),
+///     }
+/// }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// The response is stored, and every retry gets it.
+    Final,
+    /// The handler certainly did nothing. The key is released, so a retry runs it again.
+    NothingHappened,
+    /// The work may have happened, as after a timeout. The key is left in doubt.
+    OutcomeUnknown,
+}
+
+impl Mark {
+    /// `waited` is whether the response took more than one poll.
+    pub(super) fn of(response: &Response, waited: bool, released: &[StatusCode]) -> Self {
+        let (status, extensions) = (response.status(), response.extensions());
+        match (extensions.get::<Self>(), extensions.get::<Problem>()) {
+            (Some(&mark), _) => mark,
+            // Another of these layers, further in, answered in the handler's place.
+            (None, Some(Problem::InDoubt)) => Self::OutcomeUnknown,
+            (None, Some(_)) => Self::NothingHappened,
+            _ if !released.contains(&status) => Self::Final,
+            // The request had arrived whole, so what timed out is the handler.
+            _ if waited && status == StatusCode::REQUEST_TIMEOUT => Self::OutcomeUnknown,
+            _ => Self::NothingHappened,
+        }
+    }
+}
+
+impl IntoResponseParts for Mark {
+    type Error = Infallible;
+
+    fn into_response_parts(self, mut parts: ResponseParts) -> Result<ResponseParts, Infallible> {
+        parts.extensions_mut().insert(self);
+        Ok(parts)
+    }
+}
