@@ -141,7 +141,7 @@ impl Committer {
                 Some(Duty::KeepTime(patience))
                     if slot.is_waiting_after(patience) && self.end_gathering() =>
                 {
-                    self.lead()
+                    self.lead();
                 }
                 _ => {}
             }

@@ -58,13 +58,18 @@ pub fn record(bytes: &[u8]) {
     }
 }
 
-pub(super) fn ask(store: &LocalStore, key: u8, action: Action) -> Result<Answer> {
+pub(super) fn op(store: &LocalStore, key: u8, action: Action) -> Op {
     let ticket = Ticket { owner: store.owner(), serial: key.into() };
-    let op = Op { name: name(key), ticket, action, policy: Arc::default() };
-    store
-        .apply(&Group { ops: &[op], ..Group::default() })
-        .map_err(|failure| failure.error)?
-        .remove(0)
+    Op { name: name(key), ticket, action, policy: Arc::default() }
+}
+
+pub(super) fn apply(store: &LocalStore, op: Op, skip_sync: bool) -> Result<Answer> {
+    let group = Group { ops: &[op], skip_sync, ..Group::default() };
+    store.apply(&group).map_err(|failure| failure.error)?.remove(0)
+}
+
+pub(super) fn ask(store: &LocalStore, key: u8, action: Action) -> Result<Answer> {
+    apply(store, op(store, key, action), false)
 }
 
 pub(super) fn claim(store: &LocalStore, key: u8) -> Result<Answer> {

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::fuzz::{ask, assert_replays, claim, complete, open};
+use super::fuzz::{apply, ask, assert_replays, claim, complete, op, open};
 use super::world::config;
 use crate::clock::ManualClock;
 use crate::disk::simulated::{Crash, Machine};
 use crate::disk::{Disk, Sharing};
 use crate::error::Error;
-use crate::proto::{Action, Answer};
+use crate::proto::{Action, Answer, Fingerprint, Payload, Verdict};
 use crate::store::local::{Config, LocalStore};
 use crate::store::{Effort, Store};
 
@@ -28,8 +28,8 @@ fn a_later_opener_does_not_hide_a_failed_sync() {
         let first = open(&machine).unwrap();
         claim(&first, 0).unwrap();
         machine.state().sync_failure_odds = 1;
-        let result = crate::Payload::raw([0; 40]);
-        assert!(ask(&first, 0, Action::Settle(crate::proto::Verdict::Completed, result)).is_err());
+        let result = Payload::raw([0; 40]);
+        assert!(ask(&first, 0, Action::Settle(Verdict::Completed, result)).is_err());
         machine.state().sync_failure_odds = 0;
         drop(first);
 
@@ -40,6 +40,52 @@ fn a_later_opener_does_not_hide_a_failed_sync() {
         machine.state().crash(Crash::PowerLoss, 0);
         assert_all_replay(&machine, u8::from(!was_settled)..2);
     }
+}
+
+fn claim_unsynced(store: &LocalStore, key: u8) {
+    apply(store, op(store, key, Action::Claim(Fingerprint::NONE, None)), true).unwrap();
+}
+
+#[test]
+fn a_result_is_not_replayed_until_it_is_synced() {
+    let store = open(&Machine::new(0)).unwrap();
+    claim(&store, 0).unwrap();
+    let settle = Action::Settle(Verdict::Completed, Payload::raw([0; 40]));
+    apply(&store, op(&store, 0, settle), true).unwrap();
+    assert!(store.peek(&op(&store, 0, Action::Get), true).is_none());
+    ask(&store, 1, Action::Get).unwrap();
+    assert!(store.peek(&op(&store, 0, Action::Get), true).is_some());
+}
+
+#[test]
+fn a_handle_that_saw_a_lost_frame_does_not_take_its_replacement_for_it() {
+    for seed in 0..10 {
+        let machine = Machine::new(seed);
+        let first = open(&machine).unwrap();
+        claim_unsynced(&first, 1);
+        machine.state().sync_failure_odds = 1;
+        assert!(machine.spawn().open("journal-1").unwrap().sync().is_err());
+        machine.state().sync_failure_odds = 0;
+        machine.state().evict();
+
+        let second = open(&machine).unwrap();
+        claim(&second, 2).unwrap();
+        assert!(!matches!(ask(&first, 2, Action::Get), Ok(Answer::Nothing)));
+    }
+}
+
+#[test]
+fn a_frame_behind_a_torn_one_never_returns() {
+    let machine = Machine::new(0);
+    let store = open(&machine).unwrap();
+    [1, 2].into_iter().for_each(|key| claim_unsynced(&store, key));
+    machine.state().flip("journal-1", 512, 1);
+    machine.spawn().open("journal-1").unwrap().sync().unwrap();
+    machine.state().crash(Crash::PowerLoss, 0);
+
+    // This frame is as long as the torn one, and so ends where the old second frame begins.
+    claim(&open(&machine).unwrap(), 3).unwrap();
+    assert!(matches!(ask(&open(&machine).unwrap(), 2, Action::Get), Ok(Answer::Nothing)));
 }
 
 #[test]

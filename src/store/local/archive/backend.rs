@@ -221,3 +221,31 @@ impl StorageBackend for Backend {
         self.watch(self.file.is_locked((start, end)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::Disk;
+    use crate::disk::simulated::{Crash, Machine};
+
+    #[test]
+    fn a_header_that_failed_to_sync_is_durable_after_the_next_sync_or_page() {
+        for seed in 0..20 {
+            let machine = Machine::new(seed);
+            let disk = machine.spawn();
+            let (backend, _) = Backend::new(disk.create(FILE).unwrap(), Duration::ZERO);
+            backend.set_len(8192).unwrap();
+            disk.sync().and(backend.sync()).unwrap();
+
+            backend.write(0, b"header").unwrap();
+            machine.state().sync_failure_odds = 1;
+            assert!(backend.sync_data().is_err());
+            machine.state().sync_failure_odds = 0;
+            let seen = machine.state().contents(FILE)[..6].to_vec();
+
+            if seed % 2 == 0 { backend.sync_data() } else { backend.write(4096, b"page") }.unwrap();
+            machine.state().crash(Crash::PowerLoss, 0);
+            assert_eq!(machine.state().contents(FILE)[..6], seen);
+        }
+    }
+}
