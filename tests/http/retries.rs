@@ -35,14 +35,15 @@ async fn a_client_that_hangs_up_does_not_cancel_the_handler() {
     let serve_one = async || {
         let stream = TokioIo::new(listener.accept().await.unwrap().0);
         let service = TowerToHyperService::new(service.clone());
-        tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(stream, service))
+        hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await
     };
 
     let (_lost, connection) = server.begin(keyed("k"), "").await;
-    let served = serve_one().await;
-    work.started().await;
-    connection.abort();
-    assert!(served.await.unwrap().is_err());
+    let hang_up = async {
+        work.started().await;
+        connection.abort();
+    };
+    assert!(tokio::join!(serve_one(), hang_up).0.is_err());
     assert_eq!(state(&scope, "k"), Some(State::InProgress));
 
     work.finish();
