@@ -1,7 +1,7 @@
 //! `stats`, `show`, `list` and `export`, on ledgers that a service has open.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use onceledger::{FOREVER, Fingerprint, Ledger, ManualClock, Payload, Request};
 use serde_json::{Value, json};
@@ -104,7 +104,7 @@ fn any_result_shows_as_json() {
 #[test]
 fn list_selects_by_scope_state_time_and_key() {
     let site = Site::new();
-    let new_year_2020 = SystemTime::UNIX_EPOCH + Duration::from_secs(1_577_836_800);
+    let new_year_2020 = SystemTime::UNIX_EPOCH + 18_262 * 24 * HOUR;
     {
         let (ledger, clock) = service_at(&site, new_year_2020);
         complete(&ledger.scope("a"), "first");
