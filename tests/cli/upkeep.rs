@@ -15,8 +15,11 @@ fn sweeping_clears_the_backlog_and_compacting_returns_its_space() {
         let clock = ManualClock::starting_at(SystemTime::now() - WEEK - HOUR);
         let builder = Ledger::builder().clock(clock).segment_size(64 << 10);
         let old = builder.open(site.path("ledger")).unwrap().scope("old");
+        let lasting = old.scope("lasting").retention(onceledger::FOREVER);
         for key in 0..100 {
             granted(old.claim([key], ANY)).complete(&"x".repeat(60_000)).unwrap();
+            // Keys that stay keep the file from shrinking by itself when the others go.
+            granted(lasting.claim([key], ANY)).complete(&"x".repeat(3_000)).unwrap();
         }
         // A journal that is left full is flushed by the next to open it, which drops expired keys.
         old.ledger().sweep().unwrap();
