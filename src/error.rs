@@ -106,11 +106,11 @@ pub enum Error {
     NotFound(PathBuf),
 
     /// The path holds something else, which was left untouched.
-    #[error("{} holds something other than a ledger; choose a new or empty directory", .0.display())]
+    #[error("{} holds something other than a ledger; choose a new or empty place", .0.display())]
     NotALedger(PathBuf),
 
     /// A copy's destination holds something already, which was left untouched.
-    #[error("{} is not empty; choose a new or empty directory", .0.display())]
+    #[error("{} is not empty; choose a new or empty place", .0.display())]
     NotEmpty(PathBuf),
 
     /// A later release wrote the ledger, which was left untouched.
