@@ -148,7 +148,7 @@ fn main() {
             label,
             || {
                 on_threads(&connections, &fresh, |(by_hand, runtime), n| {
-                    runtime.block_on(by_hand.cycle(n))
+                    runtime.block_on(by_hand.cycle(n));
                 })
             },
             || on_threads(&vec![scope.clone(); callers], &fresh, support::cycle),

@@ -1,10 +1,10 @@
 //! Making the schema, finding something else in it, and servers with unusual settings.
 
-use onceledger::{Error, Ledger, Request, State};
+use onceledger::{Error, Ledger, Request};
 
 use crate::harness::server::PASSWORD;
-use crate::site::{SERVER, Site};
-use crate::support::{ANY, fill, granted, replayed, state};
+use crate::site::Site;
+use crate::support::{ANY, fill, granted, replayed};
 
 #[test]
 fn connecting_to_an_existing_ledger_never_makes_one() {
@@ -54,16 +54,6 @@ fn the_owner_of_an_empty_schema_needs_no_other_right_whatever_its_settings() {
     scope.take(1).unwrap().remove(0).complete(&()).unwrap();
     ledger.compact().unwrap();
     assert_eq!(ledger.stats().unwrap().scopes["s"].completed, 4);
-}
-
-#[test]
-fn a_unix_socket_serves_too() {
-    let (host, port) = (SERVER.home.display(), SERVER.port);
-    let site = Site::new();
-    let url =
-        format!("postgres:///postgres?user=ledger&host={host}&port={port}&schema={}", site.schema);
-    fill(&Ledger::connect(url).unwrap().scope("s"), 0..1);
-    assert_eq!(state(&site.open(Ledger::builder()).scope("s"), "0"), Some(State::Completed));
 }
 
 #[test]

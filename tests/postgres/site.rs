@@ -24,9 +24,12 @@ impl Site {
         SERVER.url(&self.schema)
     }
 
-    /// Another handle on the same ledger.
+    /// Another handle on the same ledger. The Unix socket takes no password, and hashing one is
+    /// slow in a debug build.
     pub fn open(&self, builder: Builder) -> Ledger {
-        builder.connect(self.url()).unwrap()
+        let (host, port, schema) = (SERVER.home.display(), SERVER.port, &self.schema);
+        let url = format!("postgres://ledger@/postgres?host={host}&port={port}&schema={schema}");
+        builder.connect(url).unwrap()
     }
 
     /// A handle whose network can be made to fail.

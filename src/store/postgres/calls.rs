@@ -7,12 +7,13 @@ use super::draft::Rows;
 use super::row::{Change, Id, Row, bind_columns};
 use super::time::Time;
 use crate::error::Error;
-use crate::proto::{Op, Selection};
+use crate::proto::{Millis, Op, Selection};
 use crate::store::ScopeCounters;
 
 /// What both functions give.
 pub(super) struct Reply {
     pub rows: Rows,
+    pub now: Millis,
     /// `None` if a guess was wrong, and nothing was written.
     pub numbers: Option<Vec<i64>>,
 }
@@ -20,9 +21,9 @@ pub(super) struct Reply {
 impl Reply {
     pub(super) fn read(mut rows: Vec<tokio_postgres::Row>, time: &Time) -> Outcome<Self> {
         let last = rows.pop().ok_or(Error::Internal("the server's reply is empty"))?;
-        time.hear(last.try_get(6)?);
+        let now = time.hear(last.try_get(6)?);
         let rows = rows.into_iter().map(|row| Row::read(&row)).collect::<Outcome<_>>()?;
-        Ok(Self { rows, numbers: last.try_get(7)? })
+        Ok(Self { rows, now, numbers: last.try_get(7)? })
     }
 }
 

@@ -128,8 +128,8 @@ impl Commit<'_> {
         let guess = |id: &Id| Some((id.clone(), self.writer.held.get(id)?.clone()));
         let mut rows: Rows = self.ids.iter().filter_map(guess).collect();
         let mut unread = self.ids.clone();
+        let mut now = store.time.now();
         for _ in 0..GUESSES {
-            let now = store.time.now();
             let draft = Draft::new(store, self.group, &rows, now, None);
             if unread.is_empty() && draft.is_read_only() {
                 return Ok(Some(draft.answers));
@@ -160,7 +160,8 @@ impl Commit<'_> {
                         rows.remove(id);
                         self.writer.forget(id);
                     }
-                    rows.append(&mut truth);
+                    rows.append(&mut truth.rows);
+                    now = truth.now;
                 }
             }
         }
@@ -171,13 +172,12 @@ impl Commit<'_> {
         let store = self.store;
         self.ids.iter().for_each(|id| self.writer.forget(id));
         let lock = calls::lock(store.owner, &store.time, &self.ids, self.group.ops);
-        let Reply { rows, numbers } = Reply::read(connection.begin(lock)?, &store.time)?;
+        let Reply { rows, now, numbers } = Reply::read(connection.begin(lock)?, &store.time)?;
         let mut numbers = numbers.unwrap_or_default();
         let read = rows.values().map(|row| row.size() as u64).sum();
         if read > STATEMENT_BYTES {
             connection.allow_pause(read)?;
         }
-        let now = store.time.now();
         let mut draft = Draft::new(store, self.group, &rows, now, Some(&numbers));
         // An item can be taken, given back and taken again within one group.
         while draft.needs_numbers {
@@ -224,13 +224,13 @@ impl Commit<'_> {
         &mut self,
         draft: Draft,
         outcome: Outcome<Vec<tokio_postgres::Row>>,
-    ) -> Outcome<Result<Answers, Rows>> {
+    ) -> Outcome<Result<Answers, Reply>> {
         let serial = self.writer.serial;
         match outcome.and_then(|rows| Reply::read(rows, &self.store.time)) {
             Ok(Reply { numbers: Some(numbers), .. }) => {
                 self.conclude(draft, serial, &numbers).map(Ok)
             }
-            Ok(Reply { rows, .. }) => Ok(Err(rows)),
+            Ok(truth) => Ok(Err(truth)),
             Err(fault) => {
                 if !fault.is_rollback() && !draft.is_read_only() {
                     self.writer.unanswered = Some((serial, self.started));

@@ -82,14 +82,15 @@ impl PostgresStore {
     }
 
     fn next_entries(&self, cursor: &mut Cursor, filter: &Filter) -> Result<Option<Vec<Entry>>> {
+        let mut now = 0;
         let rows = self.retry(|connection| {
             let rows = cursor.next(connection)?;
             if let Some(last) = rows.last() {
-                self.time.hear(last.try_get(6)?);
+                now = self.time.hear(last.try_get(6)?);
             }
             rows.iter().map(Row::read).collect::<Outcome<Vec<_>>>()
         })?;
-        let (now, mut entries) = (self.time.now(), Vec::new());
+        let mut entries = Vec::new();
         for (id, row) in &rows {
             let record = row.record(id)?;
             let facts = self.facts(record.as_ref(), row, now);

@@ -24,10 +24,14 @@ impl Time {
         }
     }
 
-    pub(super) fn hear(&self, now: i64) {
-        if let Self::Database(heard) = self {
-            *heard.lock() = (now.try_into().unwrap_or(0), Instant::now());
-        }
+    /// Takes in a time that the server told, and gives the time to decide its rows at.
+    pub(super) fn hear(&self, told: i64) -> Millis {
+        let Self::Database(heard) = self else {
+            return self.now();
+        };
+        let now = told.try_into().unwrap_or(0);
+        *heard.lock() = (now, Instant::now());
+        now
     }
 
     pub(super) fn now(&self) -> Millis {

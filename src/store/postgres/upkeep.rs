@@ -66,7 +66,10 @@ impl PostgresStore {
         if effort != Effort::Minimal {
             (swept, has_more) = self.retry(|connection| self.sweep(connection))?;
         }
-        while is_due && self.retry(fold_receipts)? && !self.lease.until_due().is_zero() {}
+        // A handle may close before it ever renews, so every sweep clears what others left too.
+        if is_due || effort != Effort::Minimal {
+            has_more |= self.retry(fold_receipts)?;
+        }
         let rest = self.lease.until_due().max(Duration::from_millis(1));
         Ok(Progress { swept, rest: if has_more { Duration::ZERO } else { rest } })
     }
