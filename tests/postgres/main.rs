@@ -6,6 +6,8 @@
 
 #[path = "../ledger/behaviour/mod.rs"]
 mod behaviour;
+#[cfg(feature = "cli")]
+mod cli;
 mod copying;
 mod harness;
 mod hosts;

@@ -2,16 +2,19 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bstr::ByteVec;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use onceledger::{Ledger, Scope};
 
-use crate::commands::{bench, each, expire, export, list, reconcile, resolve, run, show, stats};
+use crate::commands::{
+    bench, copy, each, expire, export, list, reconcile, resolve, run, show, stats,
+};
 use crate::exit::{self, Exit, Result};
 use crate::output::{Out, text};
+use crate::place::Place;
 
 pub const DEFAULT_SCOPE: &str = "default";
 
@@ -68,6 +71,7 @@ pub enum Command {
         /// A new or empty directory
         to: PathBuf,
     },
+    Copy(copy::Transfer),
     Bench(bench::Bench),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(onceledger completions bash)")]
@@ -79,8 +83,8 @@ pub enum Command {
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Global {
-    /// The ledger's directory
-    #[arg(long, global = true, value_name = "DIR")]
+    /// The ledger's directory, or its postgres:// URL
+    #[arg(long, global = true, value_name = "DIR|URL")]
     #[arg(env = "ONCELEDGER_LEDGER", hide_env_values = true)]
     ledger: Option<PathBuf>,
     /// Who to record in histories [default: user@host]
@@ -92,9 +96,9 @@ pub struct Global {
 }
 
 impl Global {
-    pub fn location(&self) -> Result<&Path> {
+    pub fn location(&self) -> Result<Place<'_>> {
         let missing = "name the ledger with --ledger DIR, or in ONCELEDGER_LEDGER";
-        self.ledger.as_deref().ok_or_else(|| Exit::USAGE.because(missing))
+        self.ledger.as_deref().map(Place::of).ok_or_else(|| Exit::USAGE.because(missing))
     }
 
     pub fn actor(&self) -> String {

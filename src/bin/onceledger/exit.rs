@@ -68,6 +68,7 @@ impl From<Error> for Failure {
             | Error::TooLarge { .. }
             | Error::TooDeep { .. }
             | Error::InvalidJson(_)
+            | Error::InvalidUrl(_)
             | Error::NotEmpty(_) => Exit::USAGE,
             Error::NotFound(_)
             | Error::NotALedger(_)

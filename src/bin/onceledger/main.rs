@@ -10,6 +10,7 @@ mod lines;
 mod open;
 mod os;
 mod output;
+mod place;
 mod supervisor;
 mod time;
 mod work;
@@ -26,7 +27,10 @@ fn main() {
             failure.exit
         }),
         Err(error) => {
-            let _ = error.print();
+            match place::without_urls(&error.to_string()) {
+                Some(complaint) => output::to_stderr(complaint.as_bytes()),
+                None => drop(error.print()),
+            }
             if error.use_stderr() { Exit::USAGE } else { Exit::OK }
         }
     };
@@ -51,6 +55,7 @@ fn dispatch(cli: Cli) -> Result {
         (Command::Verify, _) => commands::upkeep::verify(&global),
         (Command::Backup { to }, _) => commands::upkeep::backup(&global, &to),
         (Command::Salvage { to }, _) => commands::upkeep::salvage(&global, &to),
+        (Command::Copy(copy), _) => copy.execute(&global),
         (Command::Bench(bench), _) => bench.execute(&global),
         (Command::Completions { shell }, _) => args::print_completions(shell),
     }

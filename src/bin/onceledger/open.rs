@@ -1,12 +1,11 @@
 //! The one place where ledgers are opened.
 
-use std::path::Path;
-
 use onceledger::Ledger;
 
 use crate::args::Global;
 use crate::exit::Result;
 use crate::output;
+use crate::place::Place;
 
 /// A command reads a few keys, or each key once, so a larger cache would only hold memory.
 const CACHE_SIZE: usize = 8 << 20;
@@ -19,16 +18,13 @@ pub enum Purpose {
     Operate,
 }
 
-pub fn open(location: &Path, actor: String, purpose: Purpose) -> Result<Ledger> {
+pub fn open(location: Place<'_>, actor: String, purpose: Purpose) -> Result<Ledger> {
     let builder = Ledger::builder()
         .actor(actor)
         .cache_size(CACHE_SIZE)
         .janitor(purpose == Purpose::Work)
         .on_error(|error| output::note(format_args!("upkeep failed: {error}")));
-    Ok(match purpose {
-        Purpose::Work => builder.open(location),
-        Purpose::Operate => builder.open_existing(location),
-    }?)
+    location.open(builder, purpose == Purpose::Work)
 }
 
 impl Global {

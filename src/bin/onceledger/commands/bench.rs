@@ -14,6 +14,7 @@ use crate::exit::{Exit, Failure, Result};
 use crate::open::{Purpose, open};
 use crate::output::Out;
 use crate::output::table::Table;
+use crate::place::Place;
 use crate::supervisor::Caught;
 use crate::{os, time};
 
@@ -52,7 +53,7 @@ struct Measurement {
 
 impl Bench {
     pub fn execute(&self, global: &Global) -> Result {
-        let directory = global.location()?;
+        let directory = global.location()?.directory()?;
         if !directory.is_dir() {
             let message = format!("there is no directory at {}", directory.display());
             return Err(Exit::NO_LEDGER.because(message));
@@ -96,7 +97,8 @@ impl Stopwatch<'_> {
         let floor = floor_file(scratch)?;
         let floor = self.measure("sync floor", 1, 1, || two_syncs(&floor))?;
 
-        let scope = open(&scratch.join("ledger"), String::new(), Purpose::Work)?.scope("bench");
+        let scope = open(Place::Directory(&scratch.join("ledger")), String::new(), Purpose::Work)?
+            .scope("bench");
         let used = AtomicU64::new(0);
         let fresh = || key(used.fetch_add(1, Ordering::Relaxed));
         let cycle = || {

@@ -1,6 +1,7 @@
 //! One module for each command, with its arguments.
 
 pub mod bench;
+pub mod copy;
 pub mod each;
 pub mod expire;
 pub mod export;

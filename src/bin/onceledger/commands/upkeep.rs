@@ -11,6 +11,7 @@ use crate::args::Global;
 use crate::exit::{Exit, Result};
 use crate::open::Purpose;
 use crate::output::{self, text};
+use crate::place::Place;
 
 pub fn sweep(global: &Global) -> Result {
     let swept = global.open(Purpose::Operate)?.sweep()?;
@@ -36,12 +37,13 @@ pub fn verify(global: &Global) -> Result {
 }
 
 pub fn backup(global: &Global, to: &Path) -> Result {
+    let to = Place::of(to).directory()?;
     let keys = global.open(Purpose::Operate)?.backup(to)?;
     output::report(global.json, &json!({ "keys": keys }), copied(keys, to))
 }
 
 pub fn salvage(global: &Global, to: &Path) -> Result {
-    let salvage = Ledger::salvage(global.location()?, to)?;
+    let salvage = Ledger::salvage(global.location()?.directory()?, Place::of(to).directory()?)?;
     let verdict = if salvage.losses.is_empty() {
         "Nothing was lost."
     } else {
