@@ -34,9 +34,10 @@ fn commands_work_on_a_url() {
     for words in ["show k", "show k --json", "list", "export"] {
         assert!(call(&scratch, &format!("{words} --ledger {bare}"), 0).contains("completed"));
     }
-    for words in ["stats", "sweep", "compact", "verify", "expire k --reason r --yes", "show k"] {
+    for words in ["stats", "sweep", "compact", "verify", "expire k --reason r --yes"] {
         call(&scratch, &format!("{words} --ledger {url}"), 0);
     }
+    assert!(call(&scratch, &format!("show k --ledger {url}"), 67).contains("expired: r"));
 }
 
 #[test]

@@ -60,6 +60,11 @@ fn tokens_grow_while_a_key_comes_and_goes() {
 
 #[test]
 fn a_claim_that_stalls_after_drawing_its_token_draws_again() {
+    stall_and_overtake(&["k"]);
+    stall_and_overtake(&["k", "l"]);
+}
+
+fn stall_and_overtake(keys: &[&str]) {
     let site = Site::new();
     let [slow, fast] =
         ["slow", "fast"].map(|name| site.open(Ledger::builder().actor(name)).scope("s"));
@@ -74,7 +79,8 @@ fn a_claim_that_stalls_after_drawing_its_token_draws_again() {
         CREATE TRIGGER stall BEFORE INSERT ON @.keys FOR EACH ROW EXECUTE FUNCTION @.stall()",
     );
     std::thread::scope(|threads| {
-        let stalled = threads.spawn(|| granted(slow.claim("k", ANY)));
+        let stalled =
+            threads.spawn(|| granted(slow.claim_many(keys.iter().map(|key| (key, ANY))).remove(0)));
         eventually("it has drawn", || site.sql("SELECT is_called FROM @.numbers") == "t");
         let overtaker = granted(fast.claim("k", ANY));
         let token = overtaker.token();

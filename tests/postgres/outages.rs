@@ -40,6 +40,22 @@ fn a_cut_in_mid_commit_goes_unnoticed_by_the_caller() {
 }
 
 #[test]
+fn a_batch_whose_commit_is_cut_is_granted_and_settled_once() {
+    let site = Site::new();
+    let (proxy, ledger) = site.open_remote(patient());
+    for mishap in CUTS {
+        let scope = ledger.scope(&format!("{mishap:?}"));
+        for marker in ["in progress", "completed"] {
+            let keys = if marker == "completed" { 0..5 } else { 5..10 };
+            proxy.trap(marker, mishap);
+            fill(&scope, keys);
+            assert!(proxy.has_sprung());
+        }
+        assert!(scope.list().map(|entry| entry.unwrap().history().len()).eq([2; 10]));
+    }
+}
+
+#[test]
 fn a_take_whose_commit_is_cut_gives_each_item_once() {
     let site = Site::new();
     let (proxy, ledger) = site.open_remote(patient());

@@ -1,16 +1,16 @@
-//! Calls to the schema's two functions, `lock` and `put`.
+//! The two calls that commits make: `lock` and `put`.
 
 use std::collections::BTreeMap;
 
 use super::client::{Connection, Outcome, Query};
 use super::draft::Rows;
-use super::row::{Change, Id, Row, bind_columns};
+use super::row::{Change, Id, Row, bind_columns, bind_row, weight};
 use super::time::Time;
 use crate::error::Error;
 use crate::proto::{Millis, Op, Selection};
 use crate::store::ScopeCounters;
 
-/// What both functions give.
+/// What both give.
 pub(super) struct Reply {
     pub rows: Rows,
     pub now: Millis,
@@ -87,22 +87,74 @@ impl<'a> Put<'a> {
         let counts = counters
             .clone()
             .flat_map(|(_, sum)| [sum.completed, sum.refused, sum.duplicates, sum.mismatches]);
-        let (guessed, versions): (Vec<_>, Vec<_>) = self.guesses.into_iter().unzip();
-        let query = Query::new(
-            "SELECT * FROM @.put($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, \
-                $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)",
-        )
-        .bind(ledger_id)
-        .bind(connection.lock_timeout())
-        .bind(self.receipt.map(|(owner, ..)| owner))
-        .bind(self.receipt.map(|(_, serial, _)| serial))
-        .bind(self.version)
-        .bind(self.guessed_time)
-        .bind(guessed)
-        .bind(versions)
-        .bind(count(self.draws))
-        .bind(counters.map(|(scope, _)| scope.as_slice()).collect::<Vec<_>>())
-        .bind(counts.collect::<Vec<_>>());
-        bind_columns(query, self.changes).hot()
+        let scopes = counters.map(|(scope, _)| scope.as_slice());
+        let start = |sql| {
+            Query::new(sql)
+                .bind(ledger_id)
+                .bind(connection.lock_timeout())
+                .bind(self.guessed_time)
+                .bind(self.receipt.map(|(owner, ..)| owner))
+                .bind(self.receipt.map(|(_, serial, _)| serial))
+                .bind(scopes.collect::<Vec<_>>())
+                .bind(counts.collect::<Vec<_>>())
+                .bind(self.version)
+                .weighing(weight(self.changes))
+                .hot()
+        };
+        if let Some((sql, change)) = self.single() {
+            return bind_row(start(sql), change);
+        }
+        let (guessed, versions): (Vec<_>, Vec<_>) = self.guesses.iter().copied().unzip();
+        bind_columns(start(PUT), self.changes).bind(guessed).bind(versions).bind(count(self.draws))
+    }
+
+    /// A statement that does the same for half the server's time, if there is just one key.
+    fn single(&self) -> Option<(&'static str, Change<'a>)> {
+        let (&[(id, row)], Some(_)) = (self.changes, self.receipt) else {
+            return None;
+        };
+        if row.is_absent() || self.guesses.iter().any(|&(guessed, _)| guessed != id) {
+            return None;
+        }
+        match (row.version, self.draws) {
+            (0, 1) => Some((INSERT_ONE, (id, row))),
+            (0, _) | (_, 1..) => None,
+            (_, 0) => Some((UPDATE_ONE, (id, row))),
+        }
     }
 }
+
+const PUT: &str = "SELECT * FROM @.put($1, $2, $3, $4, $5, $6, $7, $8, \
+    $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)";
+
+/// Takes `put`'s first 19 parameters, with a value in place of each column's array.
+macro_rules! put_one {
+    ($write:literal) => {
+        concat!(
+            "WITH written (numbers) AS (",
+            $write,
+            "), receipt AS (
+                INSERT INTO @.receipts SELECT $4, $5, numbers, $6, $7 FROM written RETURNING numbers
+            )
+            SELECT NULL, NULL, NULL, NULL, NULL, NULL, @.now(), numbers FROM receipt
+            UNION ALL SELECT * FROM @.read($1, ARRAY[$9]) WHERE NOT EXISTS (TABLE receipt)"
+        )
+    };
+}
+
+const INSERT_ONE: &str = put_one!(
+    "INSERT INTO @.keys
+    SELECT $8, $10, CASE WHEN $11 < 0 THEN number ELSE $11 END, number,
+        $13, $14, $15, $16, $17, $18, $9, $19
+    FROM (SELECT nextval('@.numbers')) AS drawn (number) WHERE @.may_write($1, $2, $3)
+    ON CONFLICT DO NOTHING
+    RETURNING CASE pg_sequence_last_value('@.numbers') WHEN place THEN ARRAY[place]
+        ELSE @.redraw(1, ARRAY[id], ARRAY[$11]) END"
+);
+
+const UPDATE_ONE: &str = put_one!(
+    "UPDATE @.keys SET (version, token, place, expires, holder, ticket, due, state, queue, record)
+        = ($8, $11, $12, $13, $14, $15, $16, $17, $18, $19)
+    WHERE id = $9 AND version = $10 AND @.may_write($1, $2, $3)
+    RETURNING '{}'::bigint[]"
+);

@@ -98,6 +98,10 @@ impl Row {
     pub(super) fn brief(&self) -> Option<Record<'_>> {
         Record::decode_brief(self.bytes.as_ref()?).ok()
     }
+
+    fn filing(&self) -> Filing<'_> {
+        self.brief().as_ref().map(Filing::of).unwrap_or_default()
+    }
 }
 
 /// The columns that repeat parts of a record, for the indexes.
@@ -129,13 +133,12 @@ impl<'a> Filing<'a> {
 /// A row to write. Its `version` is the one that it replaces.
 pub(super) type Change<'a> = (&'a [u8], &'a Row);
 
-/// Binds the last parameters of `put`: an array for each column.
+/// Binds an array for each column, in the order that `put` takes them.
 pub(super) fn bind_columns<'a>(query: Query<'a>, changes: &[Change<'a>]) -> Query<'a> {
     fn each<'s, S, T>(items: &'s [S], pick: impl Fn(&'s S) -> T) -> Vec<T> {
         items.iter().map(pick).collect()
     }
-    let filings =
-        each(changes, |&(_, row)| row.brief().as_ref().map(Filing::of).unwrap_or_default());
+    let filings = each(changes, |&(_, row)| row.filing());
     query
         .bind(each(changes, |&(id, _)| id))
         .bind(each(changes, |(_, row)| row.version))
@@ -148,7 +151,14 @@ pub(super) fn bind_columns<'a>(query: Query<'a>, changes: &[Change<'a>]) -> Quer
         .bind(each(&filings, |filing| filing.state))
         .bind(each(&filings, |filing| filing.queue))
         .bind(each(changes, |&(_, row)| row.bytes.as_deref()))
-        .weighing(weight(changes))
+}
+
+/// Binds what [`bind_columns`] does, for one row and without arrays.
+pub(super) fn bind_row<'a>(query: Query<'a>, (id, row): Change<'a>) -> Query<'a> {
+    let Filing { expires, holder, ticket, due, state, queue } = row.filing();
+    let query = query.bind(id).bind(row.version).bind(row.token).bind(row.place);
+    let query = query.bind(expires).bind(holder).bind(ticket).bind(due).bind(state).bind(queue);
+    query.bind(row.bytes.as_deref())
 }
 
 /// What writing the rows costs the server, in bytes or their like.

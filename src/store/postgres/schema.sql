@@ -72,7 +72,7 @@ CREATE VIEW @.live_handles AS
 CREATE VIEW @.rows AS
     SELECT *, EXISTS (SELECT FROM @.live_handles WHERE owner = holder) AS lives FROM @.keys;
 
--- Both functions give the rows that they read, and then one without an id, for the last two fields.
+-- The functions give the rows that they read, and then one without an id, for the last two fields.
 CREATE TYPE @.reply AS (
     id bytea, version bigint, token bigint, place bigint, record bytea, lives boolean,
     now bigint, numbers bigint[]
@@ -128,45 +128,66 @@ BEGIN
         @.draw(p_draws + cardinality(v_ids) - cardinality(p_ids)))::@.reply;
 END $$;
 
--- If the time and the guessed versions are right, writes rows in order and gives the numbers that
--- it drew. Otherwise it gives the guessed rows as they are, and no numbers.
---
--- A token or a place of -n stands for the nth number drawn. A row without a record is deleted.
-CREATE FUNCTION @.put(
-    p_ledger bigint, p_lock_timeout text, p_owner bigint, p_serial bigint, p_version bigint,
-    p_now bigint, p_guessed bytea[], p_guesses bigint[], p_draws integer,
-    p_scopes bytea[], p_counts bigint[],
-    p_ids bytea[], p_replaces bigint[], p_tokens bigint[], p_places bigint[], p_expires bigint[],
-    p_holders bigint[], p_tickets bigint[], p_dues bigint[], p_states text[], p_queues bytea[],
-    p_records bytea[]
-) RETURNS SETOF @.reply LANGUAGE plpgsql
+-- Sets a transaction up for writing, and gives whether its ledger and its time are the right ones.
+CREATE FUNCTION @.may_write(p_ledger bigint, p_lock_timeout text, p_now bigint) RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT p_ledger = @.id()
+        AND coalesce(@.now() - p_now <= 100 AND @.now() >= p_now, true)
+        AND set_config('lock_timeout', p_lock_timeout, true) IS NOT NULL
+        AND (current_setting('synchronous_commit') IN ('on', 'remote_apply')
+            OR set_config('synchronous_commit', 'on', true) IS NOT NULL)
+$$;
+
+-- The answer to a wrong guess: the rows as they are, and no numbers.
+CREATE FUNCTION @.read(p_ledger bigint, p_ids bytea[]) RETURNS SETOF @.reply LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
-DECLARE
-    v_reply @.reply;
-    v_wrong boolean := coalesce(@.now() - p_now NOT BETWEEN 0 AND 100, false);
-    v_numbers bigint[] := '{}';
-    v_written bigint;
-    v_setting text;
 BEGIN
     -- The ledger was replaced, or a pooler handed over another client's prepared statement.
     IF p_ledger <> @.id() THEN
         RAISE invalid_sql_statement_name;
     END IF;
-    v_setting := set_config('lock_timeout', p_lock_timeout, true);
-    IF current_setting('synchronous_commit') NOT IN ('on', 'remote_apply') THEN
-        v_setting := set_config('synchronous_commit', 'on', true);
-    END IF;
+    RETURN QUERY SELECT id, version, token, place, record, lives, NULL::bigint, NULL::bigint[]
+        FROM @.rows WHERE id = ANY (p_ids);
+    RETURN NEXT (NULL, NULL, NULL, NULL, NULL, NULL, @.now(), NULL)::@.reply;
+END $$;
 
+-- A write draws its numbers before it has locked its keys. If anyone has drawn since, one of those
+-- keys may have come and gone with a greater token, so the write calls this.
+CREATE FUNCTION @.redraw(p_draws integer, p_ids bytea[], p_tokens bigint[]) RETURNS bigint[]
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+DECLARE
+    v_numbers bigint[] := @.draw(p_draws);
+BEGIN
+    UPDATE @.keys SET token = v_numbers[-given.token]
+    FROM unnest(p_ids, p_tokens) AS given (id, token)
+    WHERE keys.id = given.id AND given.token < 0;
+    RETURN v_numbers;
+END $$;
+
+-- If the time and the guessed versions are right, writes rows in order and gives the numbers that
+-- it drew. Otherwise it reads the guessed rows.
+--
+-- A token or a place of -n stands for the nth number drawn. A row without a record is deleted.
+CREATE FUNCTION @.put(
+    p_ledger bigint, p_lock_timeout text, p_now bigint,
+    p_owner bigint, p_serial bigint, p_scopes bytea[], p_counts bigint[], p_version bigint,
+    p_ids bytea[], p_replaces bigint[], p_tokens bigint[], p_places bigint[], p_expires bigint[],
+    p_holders bigint[], p_tickets bigint[], p_dues bigint[], p_states text[], p_queues bytea[],
+    p_records bytea[], p_guessed bytea[], p_guesses bigint[], p_draws integer
+) RETURNS SETOF @.reply LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+DECLARE
+    v_wrong boolean := NOT @.may_write(p_ledger, p_lock_timeout, p_now);
+    v_numbers bigint[] := '{}';
+    v_written bigint;
+BEGIN
     IF NOT v_wrong AND cardinality(p_guessed) > 0 THEN
         PERFORM FROM (SELECT unnest(p_guessed) AS id, unnest(p_guesses) AS version) AS guess
         WHERE version <> coalesce((SELECT version FROM @.keys WHERE id = guess.id), 0);
         v_wrong := FOUND;
     END IF;
     IF v_wrong THEN
-        RETURN QUERY SELECT id, version, token, place, record, lives, NULL::bigint, NULL::bigint[]
-            FROM @.rows WHERE id = ANY (p_guessed);
-        v_reply.now := @.now();
-        RETURN NEXT v_reply;
+        RETURN QUERY SELECT * FROM @.read(p_ledger, p_guessed);
         RETURN;
     END IF;
 
@@ -199,16 +220,8 @@ BEGIN
         IF v_written <> cardinality(p_ids) THEN
             RAISE serialization_failure USING MESSAGE = 'another handle wrote first; trying again';
         END IF;
-
-        -- The numbers were drawn before the keys were locked. If anyone has drawn since, one of
-        -- these keys may have come and gone with a greater token.
         IF p_draws > 0 AND pg_sequence_last_value('@.numbers') >= v_numbers[1] + p_draws THEN
-            v_numbers := @.draw(p_draws);
-            UPDATE @.keys SET
-                token = coalesce(v_numbers[-least(given.token, 0)], given.token),
-                place = coalesce(v_numbers[-least(given.place, 0)], given.place)
-            FROM unnest(p_ids, p_tokens, p_places) AS given (id, token, place)
-            WHERE keys.id = given.id AND given.token < 0;
+            v_numbers := @.redraw(p_draws, p_ids, p_tokens);
         END IF;
         IF array_position(p_states, NULL) IS NOT NULL THEN
             DELETE FROM @.keys WHERE id = ANY (p_ids) AND record IS NULL;
@@ -218,7 +231,5 @@ BEGIN
     IF p_serial IS NOT NULL THEN
         INSERT INTO @.receipts VALUES (p_owner, p_serial, v_numbers, p_scopes, p_counts);
     END IF;
-    v_reply.now := @.now();
-    v_reply.numbers := v_numbers;
-    RETURN NEXT v_reply;
+    RETURN NEXT (NULL, NULL, NULL, NULL, NULL, NULL, @.now(), v_numbers)::@.reply;
 END $$;

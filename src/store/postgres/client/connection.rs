@@ -1,6 +1,7 @@
-//! One connection. It keeps no state in the session but one prepared statement, which it can do
+//! One connection. It keeps no state in the session but a few prepared statements, which it can do
 //! without, so that it works behind a transaction pooler.
 
+use std::borrow::Cow;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -32,7 +33,7 @@ pub(crate) struct Connection {
     schema: String,
     lock_timeout: Duration,
     patience: Duration,
-    prepared: Option<Statement>,
+    prepared: Vec<(Cow<'static, str>, Statement)>,
     pub may_prepare: bool,
     in_transaction: bool,
     is_broken: bool,
@@ -62,7 +63,7 @@ impl Connection {
             schema: address.quoted_schema(),
             lock_timeout,
             patience,
-            prepared: None,
+            prepared: Vec::new(),
             may_prepare: true,
             in_transaction: false,
             is_broken: false,
@@ -150,15 +151,9 @@ impl Connection {
     /// Sends all the statements before reading any answer. Only the last with parameters may be
     /// large, or give much, since a write does not yield to a read.
     fn pipeline(&mut self, queries: &[Query<'_>]) -> Outcome<Vec<Vec<Row>>> {
-        let hot = queries.iter().find(|query| query.is_hot);
-        if let Some(query) = hot.filter(|_| self.may_prepare && self.prepared.is_none()) {
-            let sql = query.sql.replace('@', &self.schema);
-            let types: Vec<_> = query.params.iter().map(|param| param.1.clone()).collect();
-            self.prepared =
-                Some(self.exchange(0, async |client| client.prepare_typed(&sql, &types).await)?);
-        }
-
-        let (schema, prepared) = (self.schema.clone(), self.prepared.clone());
+        let hot = queries.iter().find(|query| query.is_hot && self.may_prepare);
+        let prepared = hot.map(|query| self.prepare(query)).transpose()?;
+        let schema = self.schema.clone();
         let run = async |client: &Client, query: &Query<'_>| {
             let rows = if let Some(statement) = prepared.as_ref().filter(|_| query.is_hot) {
                 client.query_raw(statement, &query.params).await
@@ -172,6 +167,18 @@ impl Connection {
         self.exchange(weight, async |client| {
             join_all(queries.iter().map(|query| run(client, query))).await.into_iter().collect()
         })
+    }
+
+    fn prepare(&mut self, query: &Query<'_>) -> Outcome<Statement> {
+        if let Some((_, statement)) = self.prepared.iter().find(|(sql, _)| *sql == query.sql) {
+            return Ok(statement.clone());
+        }
+        let sql = query.sql.replace('@', &self.schema);
+        let types: Vec<_> = query.params.iter().map(|param| param.1.clone()).collect();
+        let statement =
+            self.exchange(0, async |client| client.prepare_typed(&sql, &types).await)?;
+        self.prepared.push((query.sql.clone(), statement.clone()));
+        Ok(statement)
     }
 
     fn exchange<T>(

@@ -14,7 +14,7 @@ pub(crate) struct Query<'a> {
     /// An at sign stands for the schema's name.
     pub(super) sql: Cow<'static, str>,
     pub(super) params: Vec<Param<'a>>,
-    /// Whether to prepare it. A connection prepares only one statement.
+    /// Whether to prepare it. At most one statement of a pipeline is.
     pub(super) is_hot: bool,
     /// Roughly the bytes that the server must get through before it answers.
     pub(super) weight: u64,
