@@ -98,6 +98,21 @@ fn a_claim_that_nobody_heard_of_is_undone_when_the_network_returns() {
 }
 
 #[test]
+fn an_outcome_that_met_an_outage_is_saved_when_the_network_returns() {
+    let site = Site::new();
+    let (proxy, ledger) = site.open_remote(Ledger::builder().busy_timeout(100 * MILLI));
+    let peer = site.open(patient()).scope("s");
+    let attempt = granted(ledger.scope("s").claim("unsaved", ANY));
+    proxy.trap_then_silence("unsaved", Mishap::LoseRequest);
+    assert!(matches!(attempt.complete(&7), Err(Error::Io(_))));
+    assert!(ledger.scope("s").get("unsaved").is_err());
+
+    proxy.set_silent(false);
+    eventually("it is saved", || state(&peer, "unsaved") == Some(State::Completed));
+    assert_eq!(replayed::<u32>(peer.claim("unsaved", ANY)), 7);
+}
+
+#[test]
 fn every_call_returns_from_a_silent_network() {
     let site = Site::new();
     let hasty = Ledger::builder().busy_timeout(MILLI);

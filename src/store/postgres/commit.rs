@@ -5,64 +5,62 @@
 //! round trip, with no lock held across the network. A wrong guess brings back the true rows.
 //! Groups that take from a queue, are very large, or lose a race lock their rows first.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use super::PostgresStore;
 use super::calls::{self, Put, Reply};
 use super::client::{Connection, Fault, Outcome, Query, only};
 use super::draft::{Draft, Rows};
 use super::lease::Moment;
-use super::row::{Change, Id, Row, id_of, weight};
+use super::row::{Change, Id, id_of, weight};
+use super::writer::Writer;
 use crate::error::{Error, Result};
-use crate::proto::Answer;
+use crate::proto::{Action, Answer};
 use crate::store::{Failure, Group};
 
 /// One guess, and one more with what that brought back.
 const GUESSES: usize = 2;
 /// The most that one statement writes, unless a single row is more.
 const STATEMENT_BYTES: u64 = 4 << 20;
-const REMEMBERED_BYTES: usize = 32 << 20;
 
 type Answers = Vec<Result<Answer>>;
-
-/// What one commit leaves to the next.
-#[derive(Default)]
-pub(super) struct Writer {
-    serial: i64,
-    /// The rows of the keys that this handle holds, as it wrote them.
-    held: HashMap<Id, Row>,
-    held_bytes: usize,
-    /// A commit that was sent, and not answered.
-    unanswered: Option<(i64, Moment)>,
-}
-
-impl Writer {
-    fn forget(&mut self, id: &[u8]) {
-        self.held_bytes -= self.held.remove(id).map_or(0, |row| row.size());
-    }
-
-    fn remember(&mut self, id: Id, row: Row) {
-        self.forget(&id);
-        if self.held_bytes + row.size() > REMEMBERED_BYTES {
-            // Forgetting only costs round trips, and clears out keys that others have taken over.
-            (self.held, self.held_bytes) = (HashMap::new(), 0);
-        } else {
-            self.held_bytes += row.size();
-            self.held.insert(id, row);
-        }
-    }
-}
 
 impl PostgresStore {
     pub(super) fn commit(&self, group: &Group<'_>) -> Result<Answers, Failure> {
         if group.ops.is_empty() && group.tallies.is_empty() {
             return Ok(Vec::new());
         }
+        let writer = &mut self.writer.lock();
+        let outcome = self.save_outcomes(writer).and_then(|()| self.commit_group(writer, group));
+        if outcome.is_err() {
+            let settles = group.ops.iter().filter(|op| matches!(op.action, Action::Settle(..)));
+            writer.unsaved.extend(settles.cloned());
+        }
+        outcome
+    }
+
+    /// Gives outcomes that could not be saved one more try that reaches the server, before the
+    /// driver's clean-up puts their keys in doubt.
+    fn save_outcomes(&self, writer: &mut Writer) -> Result<(), Failure> {
+        let ops = std::mem::take(&mut writer.unsaved);
+        if ops.is_empty() {
+            return Ok(());
+        }
+        match self.commit_group(writer, &Group { ops: &ops, ..Group::default() }) {
+            Err(failure @ Failure { error: Error::Io(_), uncertain: false }) => {
+                writer.unsaved = ops;
+                Err(failure)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn commit_group(&self, writer: &mut Writer, group: &Group<'_>) -> Result<Answers, Failure> {
         let keyed = group.ops.iter().filter(|op| op.selection().is_none());
         let ids: BTreeSet<_> = keyed.map(|op| id_of(op.name.view())).collect();
         let mut commit = Commit {
             store: self,
-            writer: &mut self.writer.lock(),
+            writer,
             group,
             ids: ids.into_iter().collect(),
             started: Moment::now(),
@@ -125,7 +123,7 @@ impl Commit<'_> {
 
     fn by_guessing(&mut self, connection: &mut Connection) -> Outcome<Option<Answers>> {
         let store = self.store;
-        let guess = |id: &Id| Some((id.clone(), self.writer.held.get(id)?.clone()));
+        let guess = |id: &Id| Some((id.clone(), self.writer.recall(id)?));
         let mut rows: Rows = self.ids.iter().filter_map(guess).collect();
         let mut unread = self.ids.clone();
         let mut now = store.time.now();

@@ -16,6 +16,7 @@ mod schema;
 mod snapshot;
 mod time;
 mod upkeep;
+mod writer;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,13 +26,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub(crate) use self::client::Address;
 use self::client::{Connection, Outcome};
-use self::commit::Writer;
 pub(crate) use self::import::import;
 use self::lease::Lease;
 use self::pool::Pool;
 use self::row::Row;
 use self::schema::Found;
 use self::time::Time;
+use self::writer::Writer;
 use super::{Effort, Export, Failure, Filter, Group, Pages, Progress, Store, Totals, Verification};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
