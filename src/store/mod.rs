@@ -4,6 +4,7 @@
 pub(crate) mod local;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
+mod queue;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

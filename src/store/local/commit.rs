@@ -12,7 +12,7 @@ use crate::proto::{
     Action, Answer, Decision, Facts, Gate, Millis, NEVER, Name, NameRef, Op, Record, Selection,
     Write, decide,
 };
-use crate::store::{Failure, Group};
+use crate::store::{Failure, Group, queue};
 
 impl LocalStore {
     /// `witness` sees the answers, and the time, before they are written. The simulator needs
@@ -107,29 +107,17 @@ impl Session<'_> {
     }
 
     fn step_queue(&mut self, op: &Op, selection: Selection, gate: Gate) -> Result<Answer> {
-        let mut taken = Vec::new();
-        for locator in self.select(op, selection)? {
-            if matches!(selection, Selection::Due { limit, .. } if taken.len() == limit) {
-                break;
-            }
-            let stepped = self.name_at(locator).and_then(|name| {
-                // Scopes are queued by hash, and hashes collide.
-                let answer = if name.view().scope() == op.name.view().scope() {
-                    self.step(name.view(), op, gate)?
-                } else {
-                    Answer::Nothing
-                };
-                Ok((name, answer))
-            });
-            match stepped {
-                Ok((name, Answer::Granted(grant))) => taken.push((name, grant)),
-                Ok((_, Answer::Later)) => return Ok(Answer::Later),
-                Ok(_) => {}
-                Err(error) if taken.is_empty() => return Err(error),
-                Err(_) => break,
-            }
-        }
-        Ok(Answer::Taken(taken))
+        let steps = self.select(op, selection)?.into_iter().map(|locator| {
+            let name = self.name_at(locator)?;
+            // Scopes are queued by hash, and hashes collide.
+            let answer = if name.view().scope() == op.name.view().scope() {
+                self.step(name.view(), op, gate)?
+            } else {
+                Answer::Nothing
+            };
+            Ok((name, answer))
+        });
+        queue::gather(selection, steps)
     }
 
     fn name_at(&self, locator: Locator) -> Result<Name> {
