@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use onceledger::{Claim, Ledger, ManualClock, Outcome, Payload, Request, State};
+use onceledger::{Acceptance, Claim, Ledger, ManualClock, Outcome, Payload, Request, State};
 use parking_lot::Mutex;
 
 use crate::site::Site;
@@ -110,6 +110,22 @@ fn each_queue_item_goes_to_one_host() {
     assert!(taken.iter().all(|items| items.is_sorted()));
     assert_eq!(taken.concat().len(), 400);
     assert_eq!(BTreeSet::from_iter(taken.concat()).len(), 400);
+}
+
+#[test]
+fn doubts_that_are_out_of_attempts_do_not_hide_one_that_is_not() {
+    let ledger = Site::new().open(Ledger::builder().busy_timeout(Duration::from_mins(1)));
+    let queue = ledger.scope("s").retry_doubts(2);
+    let accept = |key: u32| queue.accept(key.to_string(), Request::stored(&key).unwrap()).unwrap();
+    assert_eq!((0..80).map(accept).filter(|new| *new == Acceptance::New).count(), 80);
+    for _ in 0..2 {
+        assert_eq!(queue.take(80).unwrap().len(), 80);
+    }
+    accept(80);
+    drop(ledger.scope("s").take(1).unwrap());
+
+    let retried = queue.take(1).unwrap();
+    assert_eq!((retried[0].key(), retried.len()), (b"80".as_slice(), 1));
 }
 
 #[test]

@@ -10,6 +10,9 @@ use crate::error::Error;
 use crate::proto::{Millis, Op, Selection};
 use crate::store::ScopeCounters;
 
+/// Some of the doubts that a take finds may turn out to have no attempts left.
+const SPARE_DOUBTS: i64 = 32;
+
 /// What both give.
 pub(super) struct Reply {
     pub rows: Rows,
@@ -45,7 +48,7 @@ pub(super) fn lock<'a>(owner: i64, time: &Time, ids: &'a [Id], ops: &'a [Op]) ->
             Some(Selection::Due { limit, doubts }) => {
                 let (all, started) = limits.entry(op.name.view().scope()).or_default();
                 *all += i64::from(count(limit));
-                *started += if doubts { i64::from(count(limit)) } else { 0 };
+                *started += if doubts { i64::from(count(limit)) + SPARE_DOUBTS } else { 0 };
             }
         }
     }

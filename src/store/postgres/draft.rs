@@ -9,7 +9,7 @@ use crate::proto::{
     Answer, Decision, Facts, Gate, Lane, Millis, Name, NameRef, Op, Record, Selection, Write,
     decide,
 };
-use crate::store::{Counters, Group, ScopeCounters};
+use crate::store::{Counters, Group, ScopeCounters, queue};
 
 pub(super) type Rows = BTreeMap<Id, Row>;
 
@@ -135,15 +135,21 @@ impl Drafter<'_> {
     }
 
     fn step_queue(&mut self, op: &Op, selection: Selection) -> Result<Answer> {
-        let mut taken = Vec::new();
-        for name in self.select(op.name.view(), selection) {
-            match name.and_then(|name| Ok((self.step(name.view(), op)?, name))) {
-                Ok((Answer::Granted(grant), name)) => taken.push((name, grant)),
-                Err(error) if taken.is_empty() => return Err(error),
-                Ok(_) | Err(_) => {}
+        let selected = self.select(op.name.view(), selection);
+        let written = self.draft.written.len();
+        let steps = selected.into_iter().map(|name| {
+            let name = name?;
+            self.step(name.view(), op).map(|answer| (name, answer))
+        });
+        Ok(match (queue::gather(selection, steps)?, selection) {
+            // Every candidate was out of attempts and is set aside. There may be more behind them.
+            (Answer::Taken(taken), Selection::Due { .. })
+                if taken.is_empty() && self.draft.written.len() > written =>
+            {
+                Answer::Later
             }
-        }
-        Ok(Answer::Taken(taken))
+            (answer, _) => answer,
+        })
     }
 
     /// The server locked enough candidates for the whole group. This picks among them, and among
@@ -178,9 +184,6 @@ impl Drafter<'_> {
             picked.extend(rank.map(|rank| (rank, row.place, record.name)));
         }
         picked.sort_unstable_by_key(|&(rank, place, _)| (rank, place));
-        if let Selection::Due { limit, .. } = selection {
-            picked.truncate(limit);
-        }
         picked.into_iter().map(|(.., name)| Ok(name.to_owned())).chain(damage.map(Err)).collect()
     }
 }
