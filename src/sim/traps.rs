@@ -80,11 +80,10 @@ fn a_frame_behind_a_torn_one_never_returns() {
     let store = open(&machine).unwrap();
     [1, 2].into_iter().for_each(|key| claim_unsynced(&store, key));
     machine.state().flip("journal-1", 512, 1);
-    machine.spawn().open("journal-1").unwrap().sync().unwrap();
-    machine.state().crash(Crash::PowerLoss, 0);
 
-    // This frame is as long as the torn one, and so ends where the old second frame begins.
-    claim(&open(&machine).unwrap(), 3).unwrap();
+    // The very same frame again, which ends where the old second frame begins.
+    ask(&open(&machine).unwrap(), 0, Action::Get).unwrap();
+    claim_unsynced(&store, 1);
     assert!(matches!(ask(&open(&machine).unwrap(), 2, Action::Get), Ok(Answer::Nothing)));
 }
 

@@ -246,7 +246,7 @@ impl<'a> Session<'a> {
         };
         self.writer.has_written = true;
         let journal = &self.store.journal;
-        self.replica.current.finish_frame(start, journal.seed, self.writer.synced);
+        self.replica.current.finish_frame(start, journal.seed, epoch, self.writer.synced);
         journal.write(&self.replica.current, start as u64)?;
         Ok(Some(epoch))
     }

@@ -6,7 +6,7 @@ use super::Position;
 use crate::proto::Anchor;
 use crate::store::local::seal;
 
-const WORDS: usize = 12;
+const WORDS: usize = 13;
 pub(in crate::store::local) const FRAME_HEADER: usize = seal::size(WORDS);
 
 /// A frame's header. It has a checksum of its own, so it can be found past a damaged frame.
@@ -17,6 +17,8 @@ pub(in crate::store::local) struct Frame {
     pub body_checksum: u64,
     /// The checksum of the header before, so that no frame outlives the one that it followed.
     pub previous: u64,
+    /// Makes a frame differ from a lost one with the same contents, whose successor may be intact.
+    pub epoch: u64,
     /// How much of the segment was known to be synced. It tells damage from a torn tail.
     pub synced: u64,
     /// How long the file is, durably. It tells truncation from the end of the journal.
@@ -36,6 +38,7 @@ impl Frame {
             self.body_len,
             self.body_checksum,
             self.previous,
+            self.epoch,
             self.synced,
             self.allocated,
             self.seals.into(),
@@ -56,6 +59,7 @@ impl Frame {
             body_len,
             body_checksum,
             previous,
+            epoch,
             synced,
             allocated,
             seals,
@@ -67,6 +71,7 @@ impl Frame {
             body_len,
             body_checksum,
             previous,
+            epoch,
             synced,
             allocated,
             seals: seals != 0,

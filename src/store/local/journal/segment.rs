@@ -111,7 +111,7 @@ impl Segment {
         at
     }
 
-    pub fn finish_frame(&mut self, start: usize, seed: u64, synced: Position) {
+    pub fn finish_frame(&mut self, start: usize, seed: u64, epoch: u64, synced: Position) {
         let offset = start as u64;
         let body = &self.bytes[start + FRAME_HEADER..];
         let frame = Frame {
@@ -119,6 +119,7 @@ impl Segment {
             body_len: body.len() as u64,
             body_checksum: xxh3_64(body),
             previous: self.chain,
+            epoch,
             synced: if synced.segment == self.number { synced.offset } else { 0 },
             allocated: self.allocated,
             seals: self.is_sealed,
