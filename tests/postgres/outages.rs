@@ -44,7 +44,7 @@ fn a_batch_whose_commit_is_cut_is_granted_and_settled_once() {
     let site = Site::new();
     let (proxy, ledger) = site.open_remote(patient());
     for mishap in CUTS {
-        let scope = ledger.scope(&format!("{mishap:?}"));
+        let scope = ledger.scope(format!("{mishap:?}"));
         for marker in ["in progress", "completed"] {
             let keys = if marker == "completed" { 0..5 } else { 5..10 };
             proxy.trap(marker, mishap);
