@@ -252,7 +252,9 @@ fn shutdown_finishes_what_was_submitted() {
                 }
             })
         });
-        callers.into_iter().for_each(|caller| caller.join().unwrap());
+        for caller in callers {
+            caller.join().unwrap();
+        }
         assert_eq!(rig.finish(), [State::Completed, State::InDoubt]);
     });
 }

@@ -78,7 +78,7 @@ fn a_handle_that_saw_a_lost_frame_does_not_take_its_replacement_for_it() {
 fn a_frame_behind_a_torn_one_never_returns() {
     let machine = Machine::new(0);
     let store = open(&machine).unwrap();
-    [1, 2].into_iter().for_each(|key| claim_unsynced(&store, key));
+    (1..3).for_each(|key| claim_unsynced(&store, key));
     machine.state().flip("journal-1", 512, 1);
 
     // The very same frame again, which ends where the old second frame begins.

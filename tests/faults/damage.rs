@@ -196,7 +196,9 @@ fn verify_names_a_rotten_record_and_salvage_keeps_the_rest() {
     let [_, path] = make(&scratch, "ours");
     let mut bytes = fs::read(path.join("records.redb")).unwrap();
     let copies: Vec<_> = memchr::memmem::find_iter(&bytes, b"s\xFF42").collect();
-    copies.into_iter().for_each(|at| bytes[at + 2] = b'9');
+    for at in copies {
+        bytes[at + 2] = b'9';
+    }
     fs::write(path.join("records.redb"), bytes).unwrap();
 
     let scope = open(&path).unwrap();
