@@ -113,6 +113,10 @@ pub enum Error {
     #[error("{} is not empty; choose a new or empty place", .0.display())]
     NotEmpty(PathBuf),
 
+    /// A ledger that is open cannot be salvaged, since it could change meanwhile.
+    #[error("{} is open; stop the processes that use it first", .0.display())]
+    InUse(PathBuf),
+
     /// A later release wrote the ledger, which was left untouched.
     #[error("the ledger needs a newer onceledger (format {version}, features {features:#x})")]
     NewerFormat {

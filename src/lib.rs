@@ -67,9 +67,13 @@ pub use store::Verification;
 pub use store::local::Salvage;
 pub use value::IntoPayload;
 
+/// A [retention](Scope::retention) that never ends.
+pub const FOREVER: std::time::Duration = std::time::Duration::MAX;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 #[cfg(doctest)]
 #[doc = include_str!("../docs/recipes.md")]
 struct Recipes;
-
-/// A [retention](Scope::retention) that never ends.
-pub const FOREVER: std::time::Duration = std::time::Duration::MAX;

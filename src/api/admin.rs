@@ -119,6 +119,7 @@ impl Ledger {
     /// # Errors
     ///
     /// [`NotFound`](crate::Error::NotFound) if nothing of a ledger is left,
+    /// [`InUse`](crate::Error::InUse),
     /// [`NotEmpty`](crate::Error::NotEmpty), and [`Io`](crate::Error::Io).
     pub fn salvage(damaged: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvage> {
         let options = Self::builder();

@@ -16,8 +16,9 @@ use crate::store::{Counters, Failure, Group};
 /// Callers who were just answered are usually on their way back, and one sync can serve them all.
 /// So a group waits for as many callers as were about last time, for at most one sync's time.
 const LONGEST_GATHERING: Duration = Duration::from_millis(1);
-/// More callers take longer to come back than a sync does, and are better served by the next one.
-const LARGEST_QUORUM: usize = 24;
+/// About what it takes to wake one caller and hear from it again. Those who would not be back
+/// within a sync's time are better served by the next one.
+const TURNAROUND: Duration = Duration::from_micros(5);
 
 struct Job {
     ops: usize,
@@ -122,6 +123,10 @@ impl Committer {
                 }
                 self.helper.wait(&mut queue);
             }
+            if queue.jobs.len() < queue.quorum && !queue.closed {
+                let patience = queue.patience;
+                self.helper.wait_for(&mut queue, patience);
+            }
             drop(queue);
             self.lead();
         }
@@ -164,6 +169,8 @@ impl Committer {
         }
         let is_quorate = queue.jobs.len() >= queue.quorum;
         let (lead, duty) = match queue.lead {
+            // The helper keeps its own time, and is woken early by a quorum.
+            Lead::Helper if queue.jobs.len() == queue.quorum => (Lead::Helper, None),
             Lead::Caller | Lead::Helper => return None,
             Lead::Gathering if !is_quorate => return None,
             _ if !can_lead => (Lead::Helper, None),
@@ -227,7 +234,9 @@ impl Committer {
         queue.orphans.extend(orphaned);
         queue.last_error =
             answers[..orphans].iter().find_map(|answer| answer.as_ref().err().cloned());
-        queue.quorum = (jobs.len() + queue.jobs.len()).min(LARGEST_QUORUM);
+        let in_time =
+            usize::try_from(took.as_nanos() / TURNAROUND.as_nanos()).unwrap_or(usize::MAX);
+        queue.quorum = (jobs.len() + queue.jobs.len()).min(in_time);
         queue.patience = took.min(LONGEST_GATHERING);
         self.step_down(queue);
 

@@ -62,6 +62,11 @@ mod sync {
             guard.0 = Some(self.0.wait(guard.0.take().unwrap()).unwrap());
         }
 
+        pub fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, _: std::time::Duration) {
+            shuttle::thread::yield_now();
+            let _ = (self, guard);
+        }
+
         pub fn notify_one(&self) {
             self.0.notify_one();
         }

@@ -208,6 +208,7 @@ fn verify_names_a_rotten_record_and_salvage_keeps_the_rest() {
         report.damage[0].file == "records.redb" && report.damage[0].detail.contains("settled"),
         "{report:?}"
     );
+    assert!(matches!(Ledger::salvage(&path, scratch.join("new")), Err(Error::InUse(_))));
     drop(scope);
     assert_eq!(check_salvage(&path, &scratch.join("new"), "one record"), SETTLED as usize - 1);
 }

@@ -2,6 +2,8 @@ use onceledger::{Claim, Error, Ledger, ManualClock, Payload};
 
 use crate::support::{ANY, Scratch, WEEK, fill, granted, replayed};
 
+const PATIENT: std::time::Duration = std::time::Duration::from_mins(1);
+
 #[test]
 fn files_level_off_under_steady_expiry_and_shrink_on_request() {
     let clock = ManualClock::new();
@@ -74,10 +76,24 @@ fn at_the_size_cap_new_keys_are_refused_and_nothing_else_is() {
 fn an_idle_snapshot_does_not_pin_pages_for_good() {
     let scratch = Scratch::new();
     let open =
-        || Ledger::builder().janitor(false).busy_timeout(WEEK).open(scratch.ledger()).unwrap();
+        || Ledger::builder().janitor(false).busy_timeout(PATIENT).open(scratch.ledger()).unwrap();
     let (idle, busy) = (open(), open());
     fill(&idle.scope("s"), 0..10);
     // redb refuses to compact while any process holds a snapshot.
     busy.compact().unwrap();
     assert_eq!(idle.list().count(), 10);
+}
+
+#[test]
+fn peers_wait_for_a_compaction_that_outlasts_their_timeout() {
+    let scratch = Scratch::new();
+    let open = |timeout| Ledger::builder().busy_timeout(timeout).open(scratch.ledger()).unwrap();
+    let (compactor, idle) = (open(PATIENT), open(PATIENT));
+    let scope = open(std::time::Duration::from_millis(500)).scope("s");
+    // The idle handle's snapshot holds the compaction up for at least a second.
+    fill(&idle.scope("s"), 0..1);
+    std::thread::scope(|threads| {
+        let compaction = threads.spawn(|| compactor.compact().unwrap());
+        (1..).take_while(|_| !compaction.is_finished()).for_each(|key| fill(&scope, key..key + 1));
+    });
 }

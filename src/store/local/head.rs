@@ -5,6 +5,7 @@
 //! bound on what must be in it.
 
 use std::io;
+use std::ops::Bound;
 use std::time::Duration;
 
 use super::journal::Position;
@@ -17,7 +18,8 @@ const TAIL: usize = 0;
 const SYNCED: usize = TAIL + seal::size(3);
 const GENERATION: usize = SYNCED + seal::size(2);
 const ANCHOR: usize = GENERATION + seal::size(1);
-pub(super) const SIZE: usize = ANCHOR + seal::size(4);
+const PULSE: usize = ANCHOR + seal::size(4);
+pub(super) const SIZE: usize = PULSE + seal::size(1);
 
 /// Lock bytes lie far past the data, since Windows locks also block reads.
 const APPEND_LOCK: u64 = 1 << 32;
@@ -106,6 +108,23 @@ impl Head {
 
     pub(super) fn anchor(&self) -> io::Result<Option<Anchor>> {
         Ok(self.part(&self.page()?, ANCHOR).map(Anchor::from_words))
+    }
+
+    /// Changes while the holder of the append lock is at a long job, and not frozen.
+    pub(super) fn pulse(&self) -> io::Result<Option<[u64; 1]>> {
+        Ok(self.part(&self.page()?, PULSE))
+    }
+
+    pub(super) fn publish_pulse(&self, pulse: u64) -> io::Result<()> {
+        self.publish(PULSE, &[pulse])
+    }
+
+    /// Whether any other handle is open.
+    pub(super) fn has_owners(&self) -> io::Result<bool> {
+        self.file.is_locked((
+            Bound::Included(FIRST_OWNER),
+            Bound::Excluded(FIRST_OWNER + (1 << OWNER_BITS)),
+        ))
     }
 
     pub(super) fn read(&self) -> io::Result<News> {

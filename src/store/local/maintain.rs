@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::archive::{Catalog, Edit};
+use super::head::Head;
 use super::journal::Segment;
 use super::replica::Replica;
-use super::{LocalStore, ballast};
+use super::{LocalStore, ballast, identity};
 use crate::error::{Error, Result};
 use crate::proto::{Millis, NEVER};
 use crate::store::{Effort, Progress};
@@ -151,17 +152,13 @@ impl LocalStore {
             self.archive.edit(&catalog, effort == Effort::Thorough, change)?;
         self.head.publish_generation(generation)?;
 
-        // Reading the catalog and the new chunks here keeps that work off the callers' path.
-        let snapshot = self.archive.snapshot(None)?;
-        let mut writer = self.writer.lock();
-        let mut session = self.session(&mut writer)?;
-        let index = session.replica.index.clone();
-        if session.replica.catalog.meta.generation < snapshot.catalog.meta.generation {
-            session.replica.adopt(snapshot.clone())?;
-        }
-        drop(session);
-        drop(writer);
-        index.warm(&snapshot)?;
+        let (index, snapshot) = {
+            let mut writer = self.writer.lock();
+            let session = self.session(&mut writer)?;
+            (session.replica.index.clone(), session.replica.snapshot.clone())
+        };
+        // Loading the new chunks here keeps that work off the callers' path.
+        snapshot.map_or(Ok(()), |snapshot| index.warm(&snapshot))?;
         Ok(value)
     }
 
@@ -206,7 +203,9 @@ impl LocalStore {
         // News of a commit sends every other handle to the append lock, where it drops its snapshot.
         let ((), generation) = self.archive.edit(&session.replica.catalog, true, |_| Ok(()))?;
         self.head.publish_generation(generation)?;
-        self.archive.compact()
+        let head = Head::new(self.disk.open(identity::FILE)?, self.identity.seed());
+        let entropy = self.config.entropy.clone();
+        self.archive.compact(Arc::new(move || drop(head.publish_pulse(entropy.draw()))))
     }
 }
 

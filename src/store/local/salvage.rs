@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::archive::{Archive, Remains};
 use super::create::open_if_present;
+use super::head::{self, Head};
 use super::identity::{self, Identity};
 use super::journal::{self, Change, FIRST_FRAME, FRAME_HEADER, Header, Kind, frames_anywhere};
-use super::{Config, head, import};
+use super::{Config, import};
 use crate::disk::Disk;
 use crate::error::{Damage, Error, Result};
 use crate::proto::{Anchor, Record, distrust};
@@ -51,6 +52,11 @@ pub(crate) fn salvage(
         }
     }
     let identity = identify(&**source, &segments)?;
+    let head =
+        open_if_present(&**source, identity::FILE)?.map(|file| Head::new(file, identity.seed()));
+    if head.as_ref().map_or(Ok(false), Head::has_owners)? {
+        return Err(Error::InUse(source.path().to_owned()));
+    }
     let mut report = Verification::default();
     let archive = Archive::new(source.clone(), identity, &config);
     let remains = report.note(archive.remains())?;
@@ -76,10 +82,8 @@ pub(crate) fn salvage(
             end = read;
         }
     }
-    let synced = match open_if_present(&**source, identity::FILE)? {
-        Some(file) if file.len()? >= head::PAGE + head::SIZE as u64 => {
-            head::Head::new(file, identity.seed()).read()?.synced
-        }
+    let synced = match head {
+        Some(head) if head.file().len()? >= head::PAGE + head::SIZE as u64 => head.read()?.synced,
         _ => journal::Position::default(),
     };
     if end < synced && synced.offset > FIRST_FRAME as u64 || segments.len() < journal::RING {

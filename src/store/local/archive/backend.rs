@@ -105,6 +105,8 @@ pub(super) struct Backend {
     header_is_durable: AtomicBool,
     /// One failed read would stop redb for good, so salvage takes what it cannot read for zeros.
     pub is_salvaging: bool,
+    /// Called after each call to the disk.
+    pub pulse: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
 type Io<T = ()> = Result<T, BackendError>;
@@ -119,6 +121,7 @@ impl Backend {
                 health: health.clone(),
                 header_is_durable: false.into(),
                 is_salvaging: false,
+                pulse: None,
             },
             health,
         )
@@ -149,6 +152,9 @@ impl Backend {
     }
 
     fn watch<T>(&self, result: io::Result<T>) -> Io<T> {
+        if let Some(pulse) = &self.pulse {
+            pulse();
+        }
         Ok(result.inspect_err(|_| self.health.fail())?)
     }
 }

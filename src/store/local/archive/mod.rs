@@ -187,10 +187,13 @@ impl Archive {
         })
     }
 
-    /// Gives free pages back to the filesystem, once no process holds a snapshot.
-    pub(super) fn compact(&self) -> Result<()> {
-        let mut handle =
-            self.open(|backend| builder(WRITER_CACHE).create_with_backend(backend).ours())?;
+    /// Gives free pages back to the filesystem, once no process holds a snapshot. It calls
+    /// `pulse` as it works.
+    pub(super) fn compact(&self, pulse: Arc<dyn Fn() + Send + Sync>) -> Result<()> {
+        let mut handle = self.open(|mut backend| {
+            backend.pulse = Some(pulse);
+            builder(WRITER_CACHE).create_with_backend(backend).ours()
+        })?;
         // An idle process takes up to two seconds to drop its snapshot.
         let mut patience = Patience::new(self.timeout);
         contain(&handle.health, || {
