@@ -200,8 +200,8 @@ impl World {
                 self.time.lock().truth += span;
                 self.clock.advance(Duration::from_millis(span));
             }
-            // Until a boot's first session, the wall clock is all that the ledger has.
-            16 if self.time.lock().lag.is_some() => {
+            // Until a boot's first session, or while it holds no key, a ledger may go by the wall clock.
+            16 if self.time.lock().lag.is_some() && self.coverage.lock().grants > 0 => {
                 let truth = self.true_wall();
                 self.clock.set_wall(self.dice.pick(&[truth + YEAR, truth - YEAR, truth]));
             }

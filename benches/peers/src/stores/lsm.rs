@@ -26,7 +26,7 @@ impl Stripes {
 
 struct Rocks(Arc<rocksdb::DB>, Arc<Stripes>);
 
-pub(super) fn rocks(path: &Path, callers: u64) -> Peer {
+pub(super) fn rocks(path: &Path, callers: u64, warms_up: bool) -> Peer {
     let mut options = rocksdb::Options::default();
     options.create_if_missing(true);
     options.optimize_for_point_lookup((CACHE >> 20) as u64);
@@ -37,6 +37,11 @@ pub(super) fn rocks(path: &Path, callers: u64) -> Peer {
     options.set_allow_concurrent_memtable_write(callers <= 1);
     let (database, stripes) =
         (Arc::new(rocksdb::DB::open(&options, path).unwrap()), Stripes::new());
+    if warms_up {
+        // Logs are only recycled once some have been filled, and until then each sync grows a file.
+        (0..3 * 1100).for_each(|_| database.put("warm-up", [0; 64 << 10]).unwrap());
+        database.flush().unwrap();
+    }
     Peer::new(move || Rocks(database.clone(), stripes.clone()))
 }
 

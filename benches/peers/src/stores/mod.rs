@@ -59,7 +59,7 @@ pub fn open(name: &str, path: &Path, callers: u64, serves: bool) -> Arc<dyn Stor
     std::fs::create_dir_all(path).unwrap();
     match name {
         OURS => Arc::new(Ours::open(onceledger::Ledger::builder(), path)),
-        "RocksDB" => Arc::new(lsm::rocks(path, callers)),
+        "RocksDB" => Arc::new(lsm::rocks(path, callers, serves)),
         "fjall" => Arc::new(lsm::fjall(path)),
         "SQLite" => Arc::new(btrees::sqlite(path)),
         "LMDB" => Arc::new(btrees::lmdb(path)),
