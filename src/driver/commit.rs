@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::slot::{Duty, Heard, Slot};
+use super::spinner::Spinner;
 use super::sync::{Condvar, Instant, Mutex, MutexGuard};
 use crate::error::{Error, Result};
 use crate::proto::{Answer, Op};
@@ -62,13 +63,20 @@ pub(crate) struct Committer {
     apply: Apply,
     queue: Mutex<Queue>,
     helper: Condvar,
+    spinner: Spinner,
     /// Asks for a call to `tidy`.
     untidy: Arc<dyn Fn() + Send + Sync>,
 }
 
 impl Committer {
     pub(crate) fn new(apply: Apply, untidy: Arc<dyn Fn() + Send + Sync>) -> Self {
-        Self { apply, queue: Mutex::default(), helper: Condvar::new(), untidy }
+        Self {
+            apply,
+            queue: Mutex::default(),
+            helper: Condvar::new(),
+            spinner: Spinner::default(),
+            untidy,
+        }
     }
 
     /// Queues the operations. For a `blocking` caller, the reply is ready on return.
@@ -141,19 +149,19 @@ impl Committer {
         let slot = Arc::new(Slot::new(true));
         let mut duty = self.enqueue(ops, Some(slot.clone()), skip_sync);
         loop {
-            match duty.take() {
-                Some(Duty::Lead) => self.lead(),
-                Some(Duty::KeepTime(patience))
-                    if slot.is_waiting_after(patience) && self.end_gathering() =>
-                {
+            let timeout = match duty {
+                Some(Duty::Lead) => {
                     self.lead();
+                    None
                 }
-                _ => {}
-            }
-            match slot.wait() {
+                Some(Duty::KeepTime(patience)) => Some(patience),
+                None => None,
+            };
+            duty = match slot.wait(&self.spinner, timeout) {
                 Ok(heard) => return heard,
-                Err(next) => duty = Some(next),
-            }
+                Err(None) => self.end_gathering().then_some(Duty::Lead),
+                Err(duty) => duty,
+            };
         }
     }
 
@@ -228,6 +236,7 @@ impl Committer {
         let (answers, orphaned) =
             self.apply(&Group { ops: &ops, tallies: &tallies, draining, skip_sync });
         let took = started.elapsed();
+        self.spinner.group_took(took);
 
         let mut queue = self.queue.lock();
         let is_untidy = !orphaned.is_empty();

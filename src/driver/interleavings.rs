@@ -8,11 +8,13 @@
 mod commit;
 #[path = "slot.rs"]
 mod slot;
+#[path = "spinner.rs"]
+mod spinner;
 
 /// `parking_lot`'s interface over shuttle's primitives.
 mod sync {
     pub mod thread {
-        pub use shuttle::thread::{Thread, current, park};
+        pub use shuttle::thread::{Thread, current, park, yield_now};
 
         /// A timeout can come at any point of a schedule.
         pub fn park_timeout(_: std::time::Duration) {
@@ -72,7 +74,7 @@ mod sync {
         }
     }
 
-    /// Time stands still, so that a schedule replays.
+    /// The schedule decides how much time has passed, so that it replays.
     #[derive(Clone, Copy)]
     pub struct Instant;
 
@@ -83,7 +85,10 @@ mod sync {
 
         #[expect(clippy::unused_self)]
         pub fn elapsed(self) -> std::time::Duration {
-            std::time::Duration::from_secs(1)
+            use shuttle::rand::Rng;
+            std::time::Duration::from_micros(
+                [0, 20, 600][shuttle::rand::thread_rng().gen_range(0..3)],
+            )
         }
     }
 }

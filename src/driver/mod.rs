@@ -7,6 +7,7 @@ mod janitor;
 mod mode;
 mod signals;
 mod slot;
+mod spinner;
 mod tally;
 
 /// What group commit synchronises with. Its tests swap in a scheduler that they control.
@@ -17,6 +18,7 @@ mod sync {
     pub(super) use parking_lot::{Condvar, Mutex, MutexGuard};
 }
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
@@ -53,7 +55,6 @@ pub(crate) struct Driver {
     threads: Option<(Janitor, JoinHandle<()>)>,
     busy_timeout: Duration,
     owner: u64,
-    serial: AtomicU64,
     pid: u32,
 }
 
@@ -94,13 +95,23 @@ impl Driver {
             committer,
             threads: Some((janitor, helper)),
             busy_timeout,
-            serial: AtomicU64::new(1),
+
             pid: std::process::id(),
         })
     }
 
+    /// Each thread takes serials a block at a time, so that replays share no counter.
     pub(crate) fn ticket(&self) -> Ticket {
-        Ticket { owner: self.owner, serial: self.serial.fetch_add(1, Ordering::Relaxed) }
+        const BLOCK: u64 = 256;
+        static BLOCKS: AtomicU64 = AtomicU64::new(0);
+        thread_local!(static NEXT: Cell<u64> = const { Cell::new(0) });
+
+        let mut serial = NEXT.get();
+        if serial.is_multiple_of(BLOCK) {
+            serial = BLOCKS.fetch_add(BLOCK, Ordering::Relaxed);
+        }
+        NEXT.set(serial + 1);
+        Ticket { owner: self.owner, serial }
     }
 
     /// A forked child shares its parent's locks, and has none of its threads.

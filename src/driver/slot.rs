@@ -3,6 +3,7 @@
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use super::spinner::Spinner;
 use super::sync::{Instant, Mutex, thread};
 use crate::error::Result;
 use crate::proto::{Answer, Op};
@@ -58,29 +59,28 @@ impl Slot {
         }
     }
 
-    /// Blocks until it has the answers, or a duty.
-    pub(super) fn wait(&self) -> Result<Vec<Heard>, Duty> {
+    /// Blocks until it has the answers, or a duty. After `timeout`, it gives `Err(None)`.
+    pub(super) fn wait(
+        &self,
+        spinner: &Spinner,
+        timeout: Option<Duration>,
+    ) -> Result<Vec<Heard>, Option<Duty>> {
+        let mut started = None;
         loop {
             let state = std::mem::replace(&mut *self.state.lock(), State::Waiting(None));
             match state {
                 State::Answered(heard) => return Ok(heard),
-                State::Appointed(duty) => return Err(duty),
-                State::Waiting(_) => thread::park(),
+                State::Appointed(duty) => return Err(Some(duty)),
+                State::Waiting(_) => {}
+            }
+            let started = *started.get_or_insert_with(Instant::now);
+            match timeout.map(|timeout| timeout.saturating_sub(started.elapsed())) {
+                Some(Duration::ZERO) => return Err(None),
+                _ if spinner.spin(started) => {}
+                Some(left) => thread::park_timeout(left),
+                None => thread::park(),
             }
         }
-    }
-
-    /// Blocks for up to `timeout`. False if something has happened by then.
-    pub(super) fn is_waiting_after(&self, timeout: Duration) -> bool {
-        let started = Instant::now();
-        while matches!(*self.state.lock(), State::Waiting(_)) {
-            // A wake-up left over from an earlier call must not cut the wait short.
-            thread::park_timeout(timeout.saturating_sub(started.elapsed()));
-            if started.elapsed() >= timeout {
-                return matches!(*self.state.lock(), State::Waiting(_));
-            }
-        }
-        false
     }
 
     pub(super) fn poll(&self, waker: &Waker) -> Poll<Vec<Heard>> {

@@ -43,7 +43,7 @@ const ROWS: [(&str, Option<f64>, Workload); 12] = [
 
 /// Long enough for flushes in the stores that have them. The others do all their work at once.
 fn time_for(name: &str) -> Duration {
-    Duration::from_millis(if [OURS, "RocksDB", "fjall"].contains(&name) { 2_500 } else { 1_000 })
+    Duration::from_millis(if [OURS, "RocksDB", "fjall"].contains(&name) { 2_000 } else { 700 })
 }
 
 pub fn run(wanted: Wanted<'_>) {

@@ -15,6 +15,9 @@ use crate::telemetry;
 /// How long to wait for another process's sync before presuming it frozen.
 const TRUST_FOR: Duration = Duration::from_millis(50);
 
+const LULL: Duration = Duration::from_micros(15);
+const LONGEST_GATHERING: Duration = Duration::from_micros(150);
+
 impl LocalStore {
     /// Returns once all frames up to `tail` are durable. A failure has the replica rebuilt.
     pub(super) fn make_durable(&self, writer: &mut Writer, tail: Tail) -> Result<()> {
@@ -42,7 +45,9 @@ impl LocalStore {
                     return Err(Error::from(lost));
                 }
                 Some(_) if news.synced >= mine.position => return Ok(news.synced),
-                Some(tail) if lock.is_some() => return self.sync(tail.position.max(mine.position)),
+                Some(tail) if lock.is_some() => {
+                    return self.sync(self.gather(tail)?.max(mine.position));
+                }
                 _ if lock.is_some() => return self.sync(mine.position),
                 _ => lock = self.head.try_lock_sync()?,
             }
@@ -50,6 +55,25 @@ impl LocalStore {
                 return self.sync(mine.position);
             }
         }
+    }
+
+    /// Processes that the last sync answered are usually on their way back, so this one waits for
+    /// as long as frames keep coming. Gives the journal's end.
+    fn gather(&self, mut tail: Tail) -> Result<Position> {
+        let (started, mut last_frame) = (Instant::now(), Duration::ZERO);
+        let longest = LONGEST_GATHERING.min(self.config.busy_timeout);
+        while started.elapsed() < longest.min(last_frame + LULL) {
+            std::thread::yield_now();
+            if let Some(later) = self
+                .head
+                .read()?
+                .tail
+                .filter(|later| later.epoch == tail.epoch && later.position > tail.position)
+            {
+                (tail, last_frame) = (later, started.elapsed());
+            }
+        }
+        Ok(tail.position)
     }
 
     /// Earlier segments were synced when they were sealed.
