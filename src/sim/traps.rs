@@ -222,6 +222,20 @@ fn a_disk_with_no_space_at_all_can_still_be_swept() {
 }
 
 #[test]
+fn a_sweep_ends_when_the_disk_has_no_room_for_another_segment() {
+    let machine = Machine::new(0);
+    let config = Config { segment_size: 1 << 20, ..config(&ManualClock::new(), 0) };
+    let store = LocalStore::open(Arc::new(machine.spawn()), config, true).unwrap();
+    // The next segment would have to keep back more for these than its file holds.
+    (1..200).for_each(|key| drop(claim(&store, key)));
+    complete(&store, 0).unwrap();
+    ask(&store, 0, Action::Expire).unwrap();
+
+    machine.state().free = 0;
+    assert!(!store.maintain(Effort::Thorough).unwrap().rest.is_zero());
+}
+
+#[test]
 fn the_fuzz_targets_pass_on_seeded_input() {
     let mut rng = fastrand::Rng::with_seed(1);
     for len in 0..200 {

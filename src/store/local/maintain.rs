@@ -63,7 +63,12 @@ impl LocalStore {
         }
 
         let now = self.now()?;
-        if seal_due(&self.replica.read(), &upkeep, effort, starved) <= now {
+        let (wants_seal, is_behind) = {
+            let replica = self.replica.read();
+            (seal_due(&replica, &upkeep, effort, starved) <= now, !replica.sealed.is_empty())
+        };
+        // Older segments go first. Otherwise fresh garbage could keep a sweep going for ever.
+        if wants_seal && !is_behind {
             upkeep.last_early_seal = now;
             self.session(&mut self.writer.lock())?.rotate()?;
         }
@@ -91,10 +96,11 @@ impl LocalStore {
             drop(unused);
         }
         let replica = self.replica.read();
-        let mut due =
-            sweep_due(&replica.catalog, effort).min(seal_due(&replica, &upkeep, effort, false));
-        if flush_due(&replica, effort).is_some() {
+        let mut due = sweep_due(&replica.catalog, effort);
+        if flush_due(&replica, effort).is_some() || wants_seal && is_behind {
             due = now;
+        } else if effort == Effort::Routine {
+            due = due.min(seal_due(&replica, &upkeep, effort, false));
         }
         let longest = if replica.snapshot.is_some() { TICK } else { LONGEST_REST };
         let rest = Duration::from_millis(due.saturating_sub(now).min(longest));
