@@ -128,7 +128,7 @@ impl Builder {
         self
     }
 
-    /// The memory for recently read pages of flushed records: 32 MiB by default.
+    /// The memory for recently read pages of flushed records: 16 MiB by default.
     pub fn cache_size(mut self, bytes: usize) -> Self {
         self.cache_size = bytes;
         self

@@ -68,7 +68,7 @@ pub(crate) struct Config {
 
 impl Config {
     pub(crate) const SEGMENT_SIZE: u64 = 8 << 20;
-    pub(crate) const CACHE_SIZE: usize = 32 << 20;
+    pub(crate) const CACHE_SIZE: usize = 16 << 20;
     pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
     pub(crate) fn new(clock: Clock, seed: [u8; 16]) -> Self {

@@ -18,7 +18,7 @@ pub const ALL: [&str; 7] = [OURS, "RocksDB", "fjall", "SQLite", "LMDB", "redb", 
 /// Those that several processes can open.
 pub const SHAREABLE: [&str; 5] = [OURS, "SQLite", "LMDB", "redb", "Redis"];
 /// Ours by default. LMDB and Redis have no cache to limit.
-const CACHE: usize = 32 << 20;
+const CACHE: usize = 16 << 20;
 
 /// What a workload looks like.
 #[derive(Clone)]
