@@ -108,6 +108,7 @@ fn hot_key(ledger: &Ledger) {
     });
     println!("one key in progress, 64 threads: {}", thousands(192_000, took));
     drop(held);
+    run_once(&scope, 1);
     let took = on_threads(64, 30_000, || run_once(&scope, 1));
     println!("one completed key, 64 threads: {}", thousands(1_920_000, took));
 }

@@ -74,13 +74,15 @@ impl Journal {
             Some(offset) => offset,
             None => file.len()?,
         };
-        let damaged = |detail: &str| Error::damaged(file_name(segment.number), detail);
+        let name = file_name(segment.number);
+        let damaged = |detail: &str| Error::damaged(name, detail);
         let truncated = damaged("the file is truncated");
         let mut at = segment.bytes.len();
         let size = usize::try_from(len)
             .ok()
             .filter(|&size| size >= at)
             .ok_or_else(|| truncated.clone())?;
+        segment.make_room_for(size);
         if segment.bytes.try_reserve(size - at).is_err() {
             return Err(damaged("the file is too large to read"));
         }

@@ -47,13 +47,23 @@ impl Segment {
         }
     }
 
-    /// Takes over the memory of a segment that is no longer needed. Allocators keep large blocks
-    /// that are freed on one thread and asked for on another, which made memory climb.
+    /// Takes over the memory of a segment that is no longer needed, unless it was outsized.
     pub fn reuse(&mut self, mut retired: Self, usual_size: u64) {
-        retired.slots.clear();
-        retired.bytes.truncate(FIRST_FRAME);
-        retired.bytes.shrink_to(usize::try_from(2 * usual_size).unwrap_or(usize::MAX));
-        (self.bytes, self.slots) = (retired.bytes, retired.slots);
+        if retired.len() <= 2 * usual_size {
+            retired.slots.clear();
+            retired.bytes.truncate(FIRST_FRAME);
+            (self.bytes, self.slots) = (retired.bytes, retired.slots);
+        }
+    }
+
+    /// Prepares for `len` bytes in all. glibc keeps freed blocks of up to 32 MiB in the arena of
+    /// whichever thread led at the time, and returns larger ones. Unused capacity takes no memory.
+    pub(super) fn make_room_for(&mut self, len: usize) {
+        const SMALL: usize = 64 << 10;
+        const RETURNED: usize = 33 << 20;
+        if len > SMALL && self.bytes.capacity() < RETURNED {
+            self.bytes.reserve(RETURNED - self.bytes.len());
+        }
     }
 
     pub fn len(&self) -> u64 {
@@ -107,6 +117,7 @@ impl Segment {
     /// Adds a change to the frame that is being built, and gives its offset.
     pub fn push(&mut self, change: &Change<'_>) -> usize {
         let at = self.bytes.len();
+        self.make_room_for(at + change.size());
         change.write(&mut self.bytes);
         at
     }
