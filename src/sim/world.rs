@@ -96,6 +96,7 @@ pub(super) fn config(clock: &ManualClock, seed: u64) -> Config {
         segment_size: 2048,
         cache_size: 64 << 10,
         busy_timeout: Duration::ZERO,
+        idle_after: Duration::ZERO,
         ..Config::new(Clock::Manual(clock.clone()), u128::from(seed).to_le_bytes())
     }
 }

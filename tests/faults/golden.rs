@@ -22,7 +22,7 @@ fn golden() -> PathBuf {
 }
 
 fn start() -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_hours(500000)
+    SystemTime::UNIX_EPOCH + Duration::from_hours(500_000)
 }
 
 fn open(path: &Path, clock: &ManualClock) -> Ledger {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::archive::{Catalog, Edit};
 use super::head::Head;
@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::proto::{Millis, NEVER};
 use crate::store::{Effort, Progress};
 
-/// How long a snapshot may go unused, and the least time between routine sweeps.
+/// How often an unused snapshot is looked for, and the least time between routine sweeps.
 const TICK: Millis = 1_000;
 /// Other processes and a laptop's sleep can make work due without a word.
 const LONGEST_REST: Millis = 60_000;
@@ -22,6 +22,7 @@ const YIELD: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
 pub(super) struct Upkeep {
+    last_used: Option<Instant>,
     last_early_seal: Millis,
     /// The most that the archive has weighed since a full disk had it compacted, and when to try anyway.
     squeezed: Option<(u64, Millis)>,
@@ -89,7 +90,7 @@ impl LocalStore {
             (flushed, swept) => flushed? + swept?,
         };
 
-        if effort != Effort::Thorough && !self.in_use.swap(false, Ordering::Relaxed) {
+        if effort != Effort::Thorough && self.is_idle(&mut upkeep) {
             let mut replica = self.replica.write();
             let unused = (replica.snapshot.take(), std::mem::take(&mut replica.retired));
             drop(replica);
@@ -105,6 +106,15 @@ impl LocalStore {
         let longest = if replica.snapshot.is_some() { TICK } else { LONGEST_REST };
         let rest = Duration::from_millis(due.saturating_sub(now).min(longest));
         Ok(Progress { swept, rest })
+    }
+
+    /// Steps can follow each other at once, so a step without callers is not enough.
+    fn is_idle(&self, upkeep: &mut Upkeep) -> bool {
+        if self.in_use.swap(false, Ordering::Relaxed) {
+            upkeep.last_used = Some(Instant::now());
+            return false;
+        }
+        upkeep.last_used.is_none_or(|used| used.elapsed() >= self.config.idle_after)
     }
 
     fn now(&self) -> Result<Millis> {

@@ -58,6 +58,8 @@ pub(crate) struct Config {
     pub max_size: u64,
     pub cache_size: usize,
     pub busy_timeout: Duration,
+    /// How long a handle goes unused before it gives up its snapshot and spare memory.
+    pub idle_after: Duration,
     /// The most rows that one step of a sweep deletes.
     pub sweep_step: u64,
     /// Tests narrow the hash, to make collisions common.
@@ -81,6 +83,7 @@ impl Config {
             max_size: u64::MAX,
             cache_size: Self::CACHE_SIZE,
             busy_timeout: Self::BUSY_TIMEOUT,
+            idle_after: Duration::from_millis(500),
             sweep_step: 50_000,
             hash_mask: u64::MAX,
             wake: Arc::new(|| {}),
