@@ -94,6 +94,8 @@ fn peers_wait_for_a_compaction_that_outlasts_their_timeout() {
     fill(&idle.scope("s"), 0..1);
     std::thread::scope(|threads| {
         let compaction = threads.spawn(|| compactor.compact().unwrap());
-        (1..).take_while(|_| !compaction.is_finished()).for_each(|key| fill(&scope, key..key + 1));
+        (1..u32::MAX)
+            .take_while(|_| !compaction.is_finished())
+            .for_each(|key| fill(&scope, key..key + 1));
     });
 }
