@@ -78,7 +78,9 @@ impl LocalStore {
             *heaviest = self.replica.read().catalog.meta.weight.max(*heaviest);
         }
         // A sweep goes ahead after a failed flush, since it may make the room that the flush lacks.
-        let sweeping = if starved && effort == Effort::Routine { Effort::Thorough } else { effort };
+        let needs_room = starved || matches!(flushed, Err(Error::Full));
+        let sweeping =
+            if needs_room && effort == Effort::Routine { Effort::Thorough } else { effort };
         let is_due = sweep_due(&self.replica.read().catalog, sweeping) <= now;
         let swept = if is_due { self.sweep(effort, now) } else { Ok(0) };
         let swept = match (flushed, swept) {
