@@ -2,16 +2,25 @@
 
 use std::io;
 
-use crate::disk::Disk;
+use crate::disk::{Disk, File, Sharing, byte};
 
 pub(super) const FILE: &str = "ballast";
+const LENT: u64 = 1 << 32;
 
 /// The file holds nothing but zeros, so it is made again whenever it is short or missing.
 pub(super) fn fill(disk: &dyn Disk, segment_size: u64) -> io::Result<()> {
     let file = disk.create(FILE)?;
+    if file.is_locked(byte(LENT))? {
+        return Err(io::ErrorKind::StorageFull.into());
+    }
     file.write_zeros(file.len()?, (4 * segment_size).min(1 << 20))
 }
 
-pub(super) fn release(disk: &dyn Disk) -> io::Result<()> {
-    disk.create(FILE)?.set_len(0)
+/// Frees the space for as long as the result is held. Otherwise refused callers, who keep trying
+/// to grow the journal, would take it back first.
+pub(super) fn release(disk: &dyn Disk) -> io::Result<Box<dyn File>> {
+    let file = disk.create(FILE)?;
+    file.try_lock(byte(LENT), Sharing::Shared)?;
+    file.set_len(0)?;
+    Ok(file)
 }

@@ -140,7 +140,7 @@ impl LocalStore {
         let flushed = match flush() {
             // Dropping what has expired is a sweep, and may use the room kept for one.
             Err(Error::Full) if segment.garbage_at <= now => {
-                ballast::release(&*self.disk).map_err(Error::from).and_then(|()| flush())
+                ballast::release(&*self.disk).map_err(Error::from).and_then(|_lent| flush())
             }
             flushed => flushed,
         };
@@ -152,7 +152,7 @@ impl LocalStore {
     fn sweep(&self, effort: Effort, now: Millis) -> Result<u64> {
         match self.edit(effort, |edit| edit.sweep(now, self.config.sweep_step)) {
             Err(Error::Full) => {
-                ballast::release(&*self.disk)?;
+                let _lent = ballast::release(&*self.disk)?;
                 self.edit(effort, |edit| edit.sweep(now, self.config.sweep_step.min(1_000)))
             }
             swept => swept,
@@ -208,7 +208,8 @@ impl LocalStore {
         {
             return false;
         }
-        let is_done = ballast::release(&*self.disk).is_ok() && self.compact_archive().is_ok();
+        let is_done =
+            ballast::release(&*self.disk).is_ok_and(|_lent| self.compact_archive().is_ok());
         upkeep.squeezed =
             Some((weight, if is_done { NEVER } else { now.saturating_add(LONGEST_REST) }));
         is_done
