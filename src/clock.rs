@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::disk::os;
 use crate::error::Result;
-use crate::proto::{Reading, millis, millis_since_epoch};
+use crate::proto::{Anchor, Millis, Reading, millis, millis_since_epoch};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Clock {
@@ -19,6 +19,16 @@ impl Clock {
     pub(crate) fn system() -> Result<Self> {
         let boot_id = xxhash_rust::xxh3::xxh3_64(&os::boot_id()?);
         Ok(Self::System { boot_id })
+    }
+
+    /// Ledger time, from an anchor of this boot.
+    pub(crate) fn now(&self, anchor: Anchor) -> Millis {
+        let reading = match self {
+            // The wall clock has no say within a boot, and reading it takes time.
+            Self::System { .. } => Reading { uptime: os::uptime_millis(), ..anchor.reading },
+            Self::Manual(_) => self.read(),
+        };
+        anchor.at(reading).now
     }
 
     pub(crate) fn read(&self) -> Reading {

@@ -9,6 +9,7 @@ pub(crate) mod simulated;
 use std::io;
 use std::ops::Bound;
 use std::path::Path;
+use std::time::Duration;
 
 pub(crate) use patience::Patience;
 pub(crate) use real::Directory;
@@ -26,6 +27,9 @@ pub(crate) trait Disk: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// The space that its files take.
     fn usage(&self) -> io::Result<u64>;
+    /// Runs at one pace in every process that shares the directory, from any start.
+    fn stopwatch(&self) -> Duration;
+    fn sleep(&self, span: Duration);
 }
 
 pub(crate) type ByteRange = (Bound<u64>, Bound<u64>);

@@ -1,6 +1,7 @@
 //! A ledger's directory on a real filesystem.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use redb::StorageBackend;
@@ -13,6 +14,7 @@ pub(crate) struct Directory {
     path: PathBuf,
     /// The permissions of new files.
     mode: u32,
+    opened: Instant,
 }
 
 impl Directory {
@@ -29,7 +31,7 @@ impl Directory {
             return Err(Error::NotALedger(path.to_owned()));
         }
         refuse_network(&absolute)?;
-        Ok(Self { path: absolute, mode })
+        Ok(Self { path: absolute, mode, opened: Instant::now() })
     }
 
     /// Opens a directory, which is made first if there is none.
@@ -113,6 +115,14 @@ impl Disk for Directory {
     fn usage(&self) -> io::Result<u64> {
         let size = |entry: io::Result<fs::DirEntry>| Ok(os::space_taken(&entry?.metadata()?));
         fs::read_dir(&self.path)?.map(size).sum()
+    }
+
+    fn stopwatch(&self) -> Duration {
+        self.opened.elapsed()
+    }
+
+    fn sleep(&self, span: Duration) {
+        std::thread::sleep(span);
     }
 }
 

@@ -127,8 +127,8 @@ impl Memory {
         let name = op.name.view();
         let stored = self.records.get(name.key()).cloned();
         let facts = Facts { holder_lives: true, ..Facts::at(1) };
-        let decision =
-            decide(name, stored.as_ref().map(|bytes| Record::decode(bytes).unwrap()), op, &facts);
+        let mut record = stored.as_ref().map(|bytes| Record::decode(bytes).unwrap());
+        let decision = decide(name, &mut record, op, &facts);
         match decision.write {
             Write::Nothing => {}
             Write::Delete => drop(self.records.remove(name.key())),

@@ -55,7 +55,7 @@ pub(crate) struct Driver {
     threads: Option<(Janitor, JoinHandle<()>)>,
     busy_timeout: Duration,
     owner: u64,
-    pid: u32,
+    fork_guard: forkguard::Guard,
 }
 
 impl Driver {
@@ -95,8 +95,7 @@ impl Driver {
             committer,
             threads: Some((janitor, helper)),
             busy_timeout,
-
-            pid: std::process::id(),
+            fork_guard: forkguard::Guard::default(),
         })
     }
 
@@ -116,7 +115,8 @@ impl Driver {
 
     /// A forked child shares its parent's locks, and has none of its threads.
     pub(crate) fn check_process(&self) -> Result<()> {
-        if std::process::id() == self.pid { Ok(()) } else { Err(Error::Forked) }
+        // Asking resets a guard, so a copy is asked.
+        if self.fork_guard.clone().detected_fork() { Err(Error::Forked) } else { Ok(()) }
     }
 
     /// Submits the operations as one group, at once, and gives their answers in order. If the
@@ -176,6 +176,7 @@ impl Driver {
     }
 
     pub(crate) fn peek(&self, mode: Mode, op: &Op) -> Option<Answer> {
+        self.check_process().ok()?;
         self.store.peek(op, mode == Mode::Blocking)
     }
 

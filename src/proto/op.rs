@@ -84,6 +84,10 @@ impl Op {
         })
     }
 
+    pub(crate) fn may_add_key(&self) -> bool {
+        matches!(self.action, Action::Claim(..) | Action::Accept(..))
+    }
+
     /// Whether the caller holds nothing unless this operation takes effect.
     pub(crate) fn begins_hold(&self) -> bool {
         matches!(self.action, Action::Claim(..) | Action::Take { .. } | Action::Examine)

@@ -48,11 +48,12 @@ pub fn record(bytes: &[u8]) {
     {
         let op = Op { name: record.name.to_owned(), ticket, action, policy: Arc::default() };
         let facts = Facts { holder_lives, ..Facts::at(record.since) };
-        let decision = decide(record.name, Some(record.clone()), &op, &facts);
+        let mut stored = Some(record.clone());
+        let decision = decide(record.name, &mut stored, &op, &facts);
         let is_live = record.is_settled() && record.expires() > facts.now;
         assert!(!(is_live && matches!(decision.answer, Ok(Answer::Granted(_)))));
         if let Write::Put(next) = decision.write {
-            let rewritten = rewrite(&next);
+            let rewritten = rewrite(next);
             assert!(is_live || Record::decode(&rewritten).is_ok());
         }
     }

@@ -8,6 +8,7 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
@@ -38,6 +39,7 @@ pub(crate) struct State {
     durable_names: BTreeMap<String, usize>,
     locks: Vec<Lock>,
     next_id: u64,
+    stopwatch: Duration,
     pub alive: BTreeSet<u64>,
     /// The space left on the disk.
     pub free: usize,
@@ -118,6 +120,7 @@ impl Machine {
             durable_names: BTreeMap::new(),
             locks: Vec::new(),
             next_id: 1,
+            stopwatch: Duration::ZERO,
             alive: BTreeSet::new(),
             free: usize::MAX / 2,
             io_failure_odds: 0,
@@ -158,6 +161,7 @@ impl Process {
             interrupt();
         }
         let mut state = self.machine.state();
+        state.stopwatch += Duration::from_micros(1);
         if state.alive.contains(&self.id) {
             match state.fuse.take() {
                 Some((Crash::Kill, calls)) if state.spare_processes => {
@@ -229,5 +233,16 @@ impl Disk for Process {
     fn usage(&self) -> io::Result<u64> {
         let state = self.enter_io()?;
         Ok(state.names.values().map(|&inode| state.inodes[inode].space() as u64).sum())
+    }
+
+    fn stopwatch(&self) -> Duration {
+        self.machine.state().stopwatch
+    }
+
+    /// A process can die in its sleep.
+    fn sleep(&self, span: Duration) {
+        if let Ok(mut state) = self.enter() {
+            state.stopwatch += span;
+        }
     }
 }

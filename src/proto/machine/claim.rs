@@ -10,7 +10,11 @@ use crate::proto::record::{Before, Hold, Phase, Record, Run};
 use crate::proto::view::{Cause, Stored};
 
 impl<'a> Turn<'a, '_> {
-    pub(super) fn on_absent(&self, name: NameRef<'a>) -> Decision<'a> {
+    pub(super) fn on_absent<'r>(
+        &self,
+        name: NameRef<'a>,
+        stored: &'r mut Option<Record<'a>>,
+    ) -> Decision<'r> {
         let (fingerprint, request, queued) = match &self.op.action {
             Action::Claim(fingerprint, request) => (*fingerprint, request, false),
             Action::Accept(fingerprint, request) => (*fingerprint, request, true),
@@ -20,7 +24,7 @@ impl<'a> Turn<'a, '_> {
             return refusal;
         }
         let now = self.facts.now;
-        let mut record = Record {
+        let record = stored.insert(Record {
             name,
             fingerprint,
             phase: Phase::Paused,
@@ -34,9 +38,9 @@ impl<'a> Turn<'a, '_> {
             steps: Vec::new(),
             history: Vec::new(),
             unknown: Vec::new(),
-        };
+        });
         let decision = if queued {
-            self.enter(&mut record, Phase::Accepted { due: now }, Reason::Accepted);
+            self.enter(record, Phase::Accepted { due: now }, Reason::Accepted);
             Decision::put(record, Answer::Done)
         } else {
             self.start(record)
@@ -44,7 +48,7 @@ impl<'a> Turn<'a, '_> {
         decision.adding(Growth::NewKey)
     }
 
-    pub(super) fn claim(&self, record: Record<'a>) -> Decision<'a> {
+    pub(super) fn claim<'r>(&self, record: &'r mut Record<'a>) -> Decision<'r> {
         let replay = |verdict, result: Blob<'_>| {
             let stored = Stored {
                 payload: result.to_owned(),
@@ -57,21 +61,21 @@ impl<'a> Turn<'a, '_> {
             Phase::Completed(result) => replay(Verdict::Completed, result),
             Phase::Refused(reason) => replay(Verdict::Refused, reason),
             Phase::Paused => self.start_if_admitted(record),
-            Phase::InDoubt { .. } if !self.is_examined(&record) => match self.op.policy.retry_cap {
+            Phase::InDoubt { .. } if !self.is_examined(record) => match self.op.policy.retry_cap {
                 Some(cap) if record.attempt < cap => self.start_if_admitted(record),
                 Some(_) => self.examine(self.out_of_attempts(record)),
                 None => self.examine(record),
             },
-            _ => self.known(&record),
+            _ => self.known(record),
         }
     }
 
-    pub(super) fn take(&self, record: Record<'a>) -> Decision<'a> {
+    pub(super) fn take<'r>(&self, record: &'r mut Record<'a>) -> Decision<'r> {
         let now = self.facts.now;
         match (record.phase, self.op.policy.retry_cap) {
             (Phase::Accepted { due }, _) if due <= now => self.start_if_admitted(record),
             (Phase::InDoubt { doubt, .. }, Some(cap))
-                if doubt.due <= now && !self.is_examined(&record) =>
+                if doubt.due <= now && !self.is_examined(record) =>
             {
                 if record.attempt < cap {
                     self.start_if_admitted(record)
@@ -83,8 +87,8 @@ impl<'a> Turn<'a, '_> {
         }
     }
 
-    pub(super) fn examine(&self, mut record: Record<'a>) -> Decision<'a> {
-        let taken = self.is_examined(&record);
+    pub(super) fn examine<'r>(&self, record: &'r mut Record<'a>) -> Decision<'r> {
+        let taken = self.is_examined(record);
         let (Phase::InDoubt { doubt, examiner, .. }, false) = (&mut record.phase, taken) else {
             return Decision::reply(Answer::Nothing);
         };
@@ -96,18 +100,18 @@ impl<'a> Turn<'a, '_> {
             Some(Hold { ticket: self.op.ticket, deadline: self.after(self.op.policy.deadline) });
         let examination = Examination {
             quiet_for: self.facts.now.saturating_sub(doubt.noticed),
-            grant: grant(&record),
+            grant: grant(record),
             status: record.status(self.facts.now),
         };
         Decision::put(record, Answer::InDoubt(Box::new(examination)))
     }
 
-    pub(super) fn known(&self, record: &Record<'a>) -> Decision<'a> {
+    pub(super) fn known(&self, record: &Record<'a>) -> Decision<'static> {
         Decision::reply(Answer::Known(Box::new(record.status(self.facts.now))))
     }
 
     /// Begins the next attempt.
-    pub(super) fn start(&self, mut record: Record<'a>) -> Decision<'a> {
+    pub(super) fn start<'r>(&self, record: &'r mut Record<'a>) -> Decision<'r> {
         let (before, reason) = match record.phase {
             Phase::InDoubt { doubt, run, .. } => {
                 let before = Before::InDoubt {
@@ -128,16 +132,16 @@ impl<'a> Turn<'a, '_> {
             run: Run { ticket, before },
             deadline: self.after(self.op.policy.deadline),
         };
-        self.enter(&mut record, phase, reason);
-        let answer = Answer::Granted(grant(&record));
+        self.enter(record, phase, reason);
+        let answer = Answer::Granted(grant(record));
         Decision::put(record, answer)
     }
 
-    fn start_if_admitted(&self, record: Record<'a>) -> Decision<'a> {
+    fn start_if_admitted<'r>(&self, record: &'r mut Record<'a>) -> Decision<'r> {
         self.refuse_work().unwrap_or_else(|| self.start(record))
     }
 
-    fn refuse_work(&self) -> Option<Decision<'a>> {
+    fn refuse_work(&self) -> Option<Decision<'static>> {
         match self.facts.gate {
             Gate::Draining => Some(Decision::fail(Error::Draining)),
             _ if !self.facts.room => Some(Decision::fail(Error::Full)),
@@ -151,14 +155,14 @@ impl<'a> Turn<'a, '_> {
         record.hold().is_some_and(current)
     }
 
-    fn out_of_attempts(&self, mut record: Record<'a>) -> Record<'a> {
+    fn out_of_attempts<'r>(&self, record: &'r mut Record<'a>) -> &'r mut Record<'a> {
         if let Phase::InDoubt { mut doubt, run, .. } = record.phase
             && doubt.cause != Cause::OutOfAttempts
         {
             doubt.cause = Cause::OutOfAttempts;
             let since = record.since;
             let phase = Phase::InDoubt { doubt, run, examiner: None };
-            self.enter(&mut record, phase, Reason::Doubted(doubt.cause));
+            self.enter(record, phase, Reason::Doubted(doubt.cause));
             record.since = since;
         }
         record

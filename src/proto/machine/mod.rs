@@ -40,10 +40,9 @@ impl Facts<'_> {
     }
 }
 
-#[expect(clippy::large_enum_variant, reason = "it lives on the stack for one decision")]
 pub(crate) enum Write<'a> {
     Nothing,
-    Put(Record<'a>),
+    Put(&'a Record<'a>),
     Delete,
 }
 
@@ -70,7 +69,7 @@ impl<'a> Decision<'a> {
         Self::new(Write::Nothing, Err(error))
     }
 
-    fn put(record: Record<'a>, answer: Answer) -> Self {
+    fn put(record: &'a Record<'a>, answer: Answer) -> Self {
         Self::new(Write::Put(record), Ok(answer))
     }
 
@@ -89,16 +88,18 @@ impl<'a> Decision<'a> {
     }
 }
 
-/// Decides one operation on the key `name`, whose stored record is `stored`.
-pub(crate) fn decide<'a>(
+/// Decides one operation on the key `name`. A record is large, so `stored` is changed in place;
+/// it is to be kept only if the decision writes it.
+pub(crate) fn decide<'r, 'a>(
     name: NameRef<'a>,
-    stored: Option<Record<'a>>,
+    stored: &'r mut Option<Record<'a>>,
     op: &'a Op,
     facts: &Facts<'a>,
-) -> Decision<'a> {
+) -> Decision<'r> {
     let turn = Turn { op, facts };
-    let Some(record) = stored.and_then(|record| observe(record, facts)) else {
-        return turn.on_absent(name);
+    observe(stored, facts);
+    let Some(record) = stored else {
+        return turn.on_absent(name, stored);
     };
     match &op.action {
         Action::Get => Decision::reply(Answer::Found(Box::new(record.entry(facts.now)))),
@@ -111,7 +112,7 @@ pub(crate) fn decide<'a>(
         {
             Decision::reply(Answer::Mismatch(Box::new(record.status(facts.now))))
         }
-        Action::Accept(..) => turn.known(&record),
+        Action::Accept(..) => turn.known(record),
         Action::Claim(..) => turn.claim(record),
         Action::Take { .. } => turn.take(record),
         Action::Examine => turn.examine(record),
@@ -119,18 +120,18 @@ pub(crate) fn decide<'a>(
     }
 }
 
-/// The record as it stands now: gone if past retention, in doubt if its holder is dead or late.
-pub(crate) fn observe<'a>(mut record: Record<'a>, facts: &Facts<'a>) -> Option<Record<'a>> {
-    if record.expires() <= facts.now {
-        return None;
-    }
-    if let Phase::Running { run, deadline } = record.phase {
+/// Brings a record up to now: gone if past retention, in doubt if its holder is dead or late.
+pub(crate) fn observe<'a>(stored: &mut Option<Record<'a>>, facts: &Facts<'a>) {
+    stored.take_if(|record| record.expires() <= facts.now);
+    if let Some(record) = stored
+        && let Phase::Running { run, deadline } = record.phase
+    {
         // Nobody saw the death, so the state dates from the attempt's start, and the last moment
         // that the work could have been running is now.
         let (cause, since) = match facts.holder_lives {
             false => (Cause::HolderDied, record.since),
             true if deadline <= facts.now => (Cause::DeadlinePassed, deadline),
-            true => return Some(record),
+            true => return,
         };
         let noticed = if facts.holder_lives { deadline } else { facts.now };
         let phase = Phase::InDoubt {
@@ -141,7 +142,6 @@ pub(crate) fn observe<'a>(mut record: Record<'a>, facts: &Facts<'a>) -> Option<R
         record.enter(phase, Reason::Doubted(cause), facts, "");
         record.since = since;
     }
-    Some(record)
 }
 
 /// The record of a ledger that has lost changes. Work that was yet to begin may have run since.

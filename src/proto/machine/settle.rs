@@ -10,7 +10,7 @@ use crate::proto::time::Millis;
 use crate::proto::view::Cause;
 
 impl<'a> Turn<'a, '_> {
-    pub(super) fn under_hold(&self, record: Record<'a>) -> Decision<'a> {
+    pub(super) fn under_hold<'r>(&self, record: &'r mut Record<'a>) -> Decision<'r> {
         let ticket = self.op.ticket;
         match record.run() {
             Some(run) if run.ticket == ticket => self.by_runner(record, run),
@@ -21,7 +21,7 @@ impl<'a> Turn<'a, '_> {
         }
     }
 
-    pub(super) fn without_hold(&self) -> Decision<'a> {
+    pub(super) fn without_hold(&self) -> Decision<'static> {
         match self.op.action {
             Action::Settle(..)
             | Action::Release
@@ -33,7 +33,7 @@ impl<'a> Turn<'a, '_> {
         }
     }
 
-    fn by_runner(&self, mut record: Record<'a>, run: Run) -> Decision<'a> {
+    fn by_runner<'r>(&self, record: &'r mut Record<'a>, run: Run) -> Decision<'r> {
         match &self.op.action {
             Action::Settle(verdict, result) => {
                 self.settle(record, *verdict, result, Reason::Settled)
@@ -54,14 +54,14 @@ impl<'a> Turn<'a, '_> {
                     doubt.due = self.after(self.op.policy.delay_after(record.attempt));
                 }
                 let phase = Phase::InDoubt { doubt, run: None, examiner };
-                self.enter(&mut record, phase, Reason::Doubted(*cause));
+                self.enter(record, phase, Reason::Doubted(*cause));
                 Decision::put(record, Answer::Done)
             }
             _ => self.without_hold(),
         }
     }
 
-    fn by_examiner(&self, mut record: Record<'a>) -> Decision<'a> {
+    fn by_examiner<'r>(&self, record: &'r mut Record<'a>) -> Decision<'r> {
         let Phase::InDoubt { examiner, .. } = &mut record.phase else {
             return self.without_hold();
         };
@@ -86,13 +86,13 @@ impl<'a> Turn<'a, '_> {
         }
     }
 
-    fn settle(
+    fn settle<'r>(
         &self,
-        mut record: Record<'a>,
+        record: &'r mut Record<'a>,
         verdict: Verdict,
         result: &'a Payload,
         reason: Reason,
-    ) -> Decision<'a> {
+    ) -> Decision<'r> {
         let (result, answer) = if self.facts.room || result.bytes.is_empty() {
             (result.view(), Answer::Done)
         } else {
@@ -104,11 +104,11 @@ impl<'a> Turn<'a, '_> {
         };
         record.request = None;
         record.steps = Vec::new();
-        self.enter(&mut record, phase, reason);
+        self.enter(record, phase, reason);
         Decision::put(record, answer).adding(Growth::Result)
     }
 
-    fn release(&self, mut record: Record<'a>, before: Before) -> Decision<'a> {
+    fn release<'r>(&self, record: &'r mut Record<'a>, before: Before) -> Decision<'r> {
         let policy = &self.op.policy;
         let due = self.after(policy.delay_after(record.attempt));
         let (doubt, since, reason) = match before {
@@ -122,13 +122,13 @@ impl<'a> Turn<'a, '_> {
             Before::Idle { .. } => return self.rest(record, due, Reason::Released),
         };
         let phase = Phase::InDoubt { doubt, run: None, examiner: None };
-        self.enter(&mut record, phase, reason);
+        self.enter(record, phase, reason);
         record.since = since;
         Decision::put(record, Answer::Done)
     }
 
     /// Undoes a grant that no caller received.
-    fn cancel(&self, mut record: Record<'a>, before: Before) -> Decision<'a> {
+    fn cancel<'r>(&self, record: &'r mut Record<'a>, before: Before) -> Decision<'r> {
         record.attempt = record.attempt.saturating_sub(1);
         match before {
             Before::Idle { due } => self.rest(record, due, Reason::Cancelled),
@@ -137,7 +137,7 @@ impl<'a> Turn<'a, '_> {
                 let before = Before::InDoubt { doubt, since, token, runner: None };
                 let run = runner.map(|ticket| Run { ticket, before });
                 let phase = Phase::InDoubt { doubt, run, examiner: None };
-                self.enter(&mut record, phase, Reason::Cancelled);
+                self.enter(record, phase, Reason::Cancelled);
                 (record.since, record.token) = (since, token);
                 Decision::put(record, Answer::Done)
             }
@@ -145,34 +145,34 @@ impl<'a> Turn<'a, '_> {
     }
 
     /// Frees the key, but loses neither a queued item nor a step that is done.
-    fn rest(&self, mut record: Record<'a>, due: Millis, reason: Reason) -> Decision<'a> {
+    fn rest<'r>(&self, record: &'r mut Record<'a>, due: Millis, reason: Reason) -> Decision<'r> {
         let phase = match record.queued {
             true => Phase::Accepted { due },
             false if record.steps.is_empty() => return Decision::delete(),
             false => Phase::Paused,
         };
-        self.enter(&mut record, phase, reason);
+        self.enter(record, phase, reason);
         Decision::put(record, Answer::Done)
     }
 
-    fn renew(&self, mut record: Record<'a>, run: Run, span: Millis) -> Decision<'a> {
+    fn renew<'r>(&self, record: &'r mut Record<'a>, run: Run, span: Millis) -> Decision<'r> {
         let deadline = self.after(span);
         let phase = Phase::Running { run, deadline };
         if matches!(record.phase, Phase::Running { .. }) {
             record.phase = phase;
         } else {
-            self.enter(&mut record, phase, Reason::Renewed);
+            self.enter(record, phase, Reason::Renewed);
         }
         Decision::put(record, Answer::Done)
     }
 
-    fn step(
+    fn step<'r>(
         &self,
-        mut record: Record<'a>,
+        record: &'r mut Record<'a>,
         name: &'a str,
         result: &'a Payload,
         limit: usize,
-    ) -> Decision<'a> {
+    ) -> Decision<'r> {
         if !self.facts.room {
             return Decision::fail(Error::Full);
         }

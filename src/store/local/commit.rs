@@ -9,8 +9,8 @@ use super::replica::Found;
 use super::session::Session;
 use crate::error::{Error, Result};
 use crate::proto::{
-    Action, Answer, Decision, Facts, Gate, Millis, NEVER, Name, NameRef, Op, Record, Selection,
-    Write, decide,
+    Answer, Decision, Facts, Gate, Millis, NEVER, Name, NameRef, Op, Record, Selection, Write,
+    decide,
 };
 use crate::store::{Failure, Group, queue};
 
@@ -23,6 +23,7 @@ impl LocalStore {
         witness: impl FnOnce(&[Result<Answer>], Millis),
     ) -> Result<Vec<Result<Answer>>, Failure> {
         self.touch();
+        let hashes: Vec<_> = group.ops.iter().map(|op| self.hash(op.name.view())).collect();
         let mut writer = self.writer.lock();
         let mut session = self.session(&mut writer).map_err(Failure::certain)?;
         session.rotate_if_full().map_err(Failure::certain)?;
@@ -36,7 +37,11 @@ impl LocalStore {
             Gate::Open
         };
 
-        let answers: Vec<_> = group.ops.iter().map(|op| session.execute(op, gate)).collect();
+        let ops = group.ops.iter().zip(hashes.iter().copied());
+        replica
+            .index
+            .prefetch(ops.clone().filter(|(op, _)| op.may_add_key()).map(|(_, hash)| hash));
+        let answers: Vec<_> = ops.map(|(op, hash)| session.execute(op, hash, gate)).collect();
         for (scope, counters) in group.tallies {
             // A failure that matters to the frame shows in `finish`.
             let _ = session.push_tally(scope.as_bytes(), *counters);
@@ -63,47 +68,21 @@ impl LocalStore {
         let tail = session.finish()?;
         self.make_durable(&mut writer, tail)
     }
-
-    /// Answers from a settled record that is durable, in a replica that is up to date.
-    pub(super) fn replay(&self, op: &Op, may_block: bool) -> Option<Answer> {
-        if !matches!(op.action, Action::Claim(..) | Action::Accept(..) | Action::Get) {
-            return None;
-        }
-        let name = op.name.view();
-        let hash = self.hash(name);
-        let replica = if may_block { self.replica.read() } else { self.replica.try_read()? };
-        let found = if may_block {
-            replica.find(hash, name).ok()??
-        } else {
-            replica.find_recent(hash, name)?
-        };
-        let news = self.head.read().ok().filter(|_| found.kind == Kind::Settled)?;
-        if !replica.is_current(news) || found.position >= news.synced {
-            return None;
-        }
-        self.touch();
-
-        let record = match op.action {
-            Action::Get => Record::decode(&found.bytes),
-            _ => Record::decode_brief(&found.bytes),
-        };
-        let now = replica.anchor?.at(self.config.clock.read()).now;
-        let decision = decide(name, Some(record.ok()?), op, &self.facts(None, now).ok()?);
-        matches!(decision.write, Write::Nothing).then_some(decision.answer.ok()?)
-    }
 }
 
 impl Session<'_> {
-    fn execute(&mut self, op: &Op, gate: Gate) -> Result<Answer> {
-        let answer = match op.selection() {
-            None => self.step(op.name.view(), op, gate),
+    fn execute(&mut self, op: &Op, hash: u64, gate: Gate) -> Result<Answer> {
+        let mut answer = match op.selection() {
+            None => self.step((op.name.view(), hash), op, gate),
             Some(selection) => self.step_queue(op, selection, gate),
-        }?;
-        match answer {
-            // Waiting would not help.
-            Answer::Later => self.store.flush_error.lock().clone().map_or(Ok(Answer::Later), Err),
-            answer => Ok(answer),
+        };
+        // Waiting would not help.
+        if matches!(answer, Ok(Answer::Later))
+            && let Some(error) = self.store.flush_error.lock().clone()
+        {
+            answer = Err(error);
         }
+        answer
     }
 
     fn step_queue(&mut self, op: &Op, selection: Selection, gate: Gate) -> Result<Answer> {
@@ -111,7 +90,7 @@ impl Session<'_> {
             let name = self.name_at(locator)?;
             // Scopes are queued by hash, and hashes collide.
             let answer = if name.view().scope() == op.name.view().scope() {
-                self.step(name.view(), op, gate)?
+                self.step((name.view(), locator.0), op, gate)?
             } else {
                 Answer::Nothing
             };
@@ -149,12 +128,12 @@ impl Session<'_> {
     }
 
     /// Decides once as if there were room, and again if there is not.
-    fn step(&mut self, name: NameRef<'_>, op: &Op, gate: Gate) -> Result<Answer> {
+    fn step(&mut self, key: (NameRef<'_>, u64), op: &Op, gate: Gate) -> Result<Answer> {
         let mut body = std::mem::take(&mut self.writer.scratch);
-        let mut answer = self.try_step(name, op, gate, true, &mut body);
+        let mut answer = self.try_step(key, op, gate, true, &mut body);
         if matches!(answer, Ok(None)) {
             self.note_starved();
-            answer = self.try_step(name, op, gate, false, &mut body);
+            answer = self.try_step(key, op, gate, false, &mut body);
         }
         body.clear();
         body.shrink_to(64 << 10);
@@ -165,20 +144,19 @@ impl Session<'_> {
     /// `None` if the decision does not fit.
     fn try_step(
         &mut self,
-        name: NameRef<'_>,
+        (name, hash): (NameRef<'_>, u64),
         op: &Op,
         gate: Gate,
         room: bool,
         body: &mut Vec<u8>,
     ) -> Result<Option<Answer>> {
         let store = self.store;
-        let hash = store.hash(name);
         let found = self.replica.find(hash, name)?;
         let replaces = found.as_ref().map_or(Replaces::Nothing, Found::as_replaced);
-        let stored = found.as_ref().map(|found| Record::decode(&found.bytes)).transpose()?;
+        let mut stored = found.as_ref().map(|found| Record::decode(&found.bytes)).transpose()?;
         let stamp = self.replica.current.next_stamp;
         let facts = Facts { token: stamp, gate, room, ..store.facts(stored.as_ref(), self.now())? };
-        let Decision { write, growth, answer } = decide(name, stored, op, &facts);
+        let Decision { write, growth, answer } = decide(name, &mut stored, op, &facts);
 
         body.clear();
         let (kind, summary, expires) = match write {
@@ -189,7 +167,7 @@ impl Session<'_> {
             }
             Write::Put(record) => {
                 record.encode(body);
-                let summary = Summary::of(&record, hash, body.len(), store.journal.seed);
+                let summary = Summary::of(record, hash, body.len(), store.journal.seed);
                 let kind = if summary.is_some() { Kind::Unsettled } else { Kind::Settled };
                 (kind, summary, record.expires())
             }

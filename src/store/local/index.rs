@@ -3,6 +3,8 @@
 //! A shard loads the chunks that it lacks when it is next used. That one path serves opening,
 //! flushing, and catching up with another process's flushes.
 
+use std::hint::black_box;
+
 use hashbrown::HashTable;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -110,6 +112,16 @@ impl Index {
         let (shard, tag) = (self.shard(shard_of(hash), snapshot)?, tag_of(hash));
         let slots = shard.slots.iter_hash(spread(tag)).filter(|slot| slot.tag() == tag);
         Ok(slots.filter_map(|slot| slot.place(&snapshot.catalog)).collect())
+    }
+
+    /// Brings what these lookups will read into the processor's cache. It overlaps the misses of
+    /// a tight loop, so the locks, which would come between them, are all taken first.
+    pub(super) fn prefetch(&self, hashes: impl Iterator<Item = u64>) {
+        let lock = |hash| Some((self.0[usize::from(shard_of(hash))].try_read()?, tag_of(hash)));
+        let shards: Vec<_> = hashes.filter_map(lock).collect();
+        for (shard, tag) in &shards {
+            black_box(shard.slots.find(spread(*tag), |_| true));
+        }
     }
 
     #[cfg(test)]

@@ -122,7 +122,7 @@ impl LocalStore {
     fn now(&self) -> Result<Millis> {
         let anchor = self.replica.read().anchor;
         match anchor {
-            Some(anchor) => Ok(anchor.at(self.config.clock.read()).now),
+            Some(anchor) => Ok(self.config.clock.now(anchor)),
             None => Ok(self.session(&mut self.writer.lock())?.now()),
         }
     }

@@ -17,6 +17,7 @@ mod index;
 mod journal;
 mod maintain;
 mod pending;
+mod replay;
 mod replica;
 mod room;
 mod salvage;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
+use crossbeam::atomic::AtomicCell;
 use parking_lot::{Mutex, RwLock};
 use siphasher::sip::SipHasher24;
 
@@ -111,6 +113,7 @@ pub(crate) struct LocalStore {
     /// handle can be the one to hear of a failed sync.
     writer: Mutex<Writer>,
     replica: RwLock<Replica>,
+    lease: AtomicCell<replay::Lease>,
     archive: Archive,
     upkeep: Mutex<maintain::Upkeep>,
     /// Why the last flush failed, if it did.
@@ -140,6 +143,7 @@ impl LocalStore {
             journal: Journal::open(&*disk, identity)?,
             writer: Mutex::default(),
             replica: RwLock::default(),
+            lease: AtomicCell::default(),
             archive: Archive::new(disk.clone(), identity, &config),
             upkeep: Mutex::default(),
             flush_error: Mutex::default(),

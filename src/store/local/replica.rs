@@ -62,6 +62,8 @@ pub(super) struct Replica {
     /// Flushed, and kept for their memory while the ledger is in use.
     pub retired: Vec<Arc<Segment>>,
     pub pending: Pending,
+    /// A settled record was deleted, and other handles may still be replaying it.
+    pub has_erasure: bool,
     pub catalog: Arc<Catalog>,
     /// Dropped when idle, since it keeps redb from reusing pages.
     pub snapshot: Option<Arc<Snapshot>>,
@@ -168,7 +170,9 @@ impl Replica {
         summary: Option<Summary>,
         expires: Millis,
     ) -> Result<()> {
-        let Change { hash, stamp, replaces, .. } = self.current.change(at).ok_or(Malformed)?;
+        let Change { kind, hash, stamp, replaces, .. } =
+            self.current.change(at).ok_or(Malformed)?;
+        self.has_erasure |= kind == Kind::Delete && replaces == Replaces::Settled;
         if let Replaces::Unsettled { stamp } = replaces {
             let lost =
                 || Error::damaged(archive::FILE, "it lacks a record that the journal supersedes");

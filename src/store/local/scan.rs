@@ -125,8 +125,9 @@ impl LocalStore {
                     let record = Record::decode(&bytes)?;
                     if record.name.scope().starts_with(filter.scope.as_bytes()) {
                         let facts = self.facts(Some(&record), now)?;
-                        let record =
-                            observe(record, &facts).filter(|record| filter.wants(record.state()));
+                        let mut record = Some(record);
+                        observe(&mut record, &facts);
+                        let record = record.filter(|record| filter.wants(record.state()));
                         entries.extend(record.map(|record| record.entry(now)));
                     }
                 }

@@ -52,6 +52,7 @@ impl LocalStore {
         };
         let news = self.head.read()?;
         session.catch_up(news)?;
+        session.outlast_leases();
         session.refresh_snapshot(news)?;
         session.tell_time()?;
         Ok(session)
@@ -245,6 +246,7 @@ impl<'a> Session<'a> {
         if let Some(epoch) = self.write_frame()? {
             self.publish(epoch)?;
         }
+        self.outlast_leases();
         Ok(self.replica.tail())
     }
 

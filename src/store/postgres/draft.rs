@@ -98,7 +98,7 @@ impl Drafter<'_> {
         let draft = &mut *self.draft;
         let row = draft.written.get(&id).or_else(|| self.stored.get(&id)).unwrap_or(&absent);
         draft.needs_numbers |= row.token < 0 && self.numbers.is_none();
-        let stored = row.record(&id)?;
+        let mut stored = row.record(&id)?;
         let before = stored.as_ref().map(Record::state);
         let number = match self.numbers {
             Some(numbers) => numbers.get(draft.draws).copied(),
@@ -109,7 +109,7 @@ impl Drafter<'_> {
             gate: self.gate,
             ..self.store.facts(stored.as_ref(), row, self.now)
         };
-        let Decision { write, answer, .. } = decide(name, stored, op, &facts);
+        let Decision { write, answer, .. } = decide(name, &mut stored, op, &facts);
 
         let (after, next) = match write {
             Write::Nothing => return answer,
@@ -121,7 +121,7 @@ impl Drafter<'_> {
                     draft.needs_numbers |= number.is_none();
                     draft.draws += 1;
                 }
-                (Some(record.state()), Row::of(record, place, row.lives))
+                (Some(record.state()), Row::of(record.clone(), place, row.lives))
             }
         };
         for (state, count) in [(before, -1), (after, 1)] {

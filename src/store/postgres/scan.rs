@@ -92,9 +92,9 @@ impl PostgresStore {
         })?;
         let mut entries = Vec::new();
         for (id, row) in &rows {
-            let record = row.record(id)?;
-            let facts = self.facts(record.as_ref(), row, now);
-            let seen = record.and_then(|record| observe(record, &facts));
+            let mut seen = row.record(id)?;
+            let facts = self.facts(seen.as_ref(), row, now);
+            observe(&mut seen, &facts);
             entries
                 .extend(seen.filter(|seen| filter.wants(seen.state())).map(|seen| seen.entry(now)));
         }
