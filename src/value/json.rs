@@ -4,7 +4,7 @@
 //! a parser would round long numbers, and two amounts must never share a fingerprint.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::io::Write;
 
 use serde_json::value::RawValue;
 
@@ -19,8 +19,8 @@ pub(super) fn walk(text: &[u8], left_out: &[&str]) -> Result<Vec<u8>> {
     let text = text.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(text);
     let checked: &RawValue = serde_json::from_slice(text).map_err(|error| invalid(&error))?;
     let paths: Vec<_> = left_out.iter().copied().map(parse_path).collect();
-    let mut walker = Walker { rest: checked.get(), canon: Canon::default(), number: String::new() };
-    walker.canon.bytes.reserve(text.len() + text.len() / 4);
+    let canon = Canon::with_capacity(text.len() + text.len() / 4);
+    let mut walker = Walker { rest: checked.get().as_bytes(), canon, number: Vec::new() };
     walker.value(0, &paths.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
     Ok(walker.canon.bytes)
 }
@@ -38,30 +38,38 @@ fn parse_path(field: &str) -> Vec<String> {
 }
 
 /// What remains of the paths that go through `step`.
-fn below<'p>(paths: &[&'p Path], step: &str) -> Vec<&'p Path> {
-    let rest = |path: &&'p Path| path.split_first().filter(|(first, _)| *first == step);
+fn below<'p>(paths: &[&'p Path], step: &[u8]) -> Vec<&'p Path> {
+    let rest = |path: &&'p Path| path.split_first().filter(|(first, _)| first.as_bytes() == step);
     paths.iter().filter_map(rest).map(|(_, rest)| rest).collect()
 }
 
 /// Reads text that is known to be valid JSON.
 struct Walker<'a> {
-    rest: &'a str,
+    rest: &'a [u8],
     canon: Canon,
-    number: String,
+    number: Vec<u8>,
 }
 
 impl<'a> Walker<'a> {
     /// The first byte of the next token. In valid text, separators say nothing new.
     fn peek(&mut self) -> u8 {
-        let is_token = |byte: u8| byte > b' ' && byte != b',' && byte != b':';
-        self.advance(self.rest.bytes().position(is_token).unwrap_or(0));
-        self.rest.bytes().next().unwrap_or(b']')
+        self.take_while(|byte| byte <= b' ' || byte == b',' || byte == b':');
+        self.rest.first().copied().unwrap_or(b']')
     }
 
-    fn advance(&mut self, len: usize) -> &'a str {
-        let (token, rest) = self.rest.split_at_checked(len).unwrap_or((self.rest, ""));
-        self.rest = rest;
+    fn take(&mut self, len: usize) -> &'a [u8] {
+        let token;
+        (token, self.rest) = self.rest.split_at(len.min(self.rest.len()));
         token
+    }
+
+    fn take_while(&mut self, wanted: impl Fn(u8) -> bool) -> &'a [u8] {
+        self.take(self.rest.iter().take_while(|&&byte| wanted(byte)).count())
+    }
+
+    /// Takes the next byte if it is one of these.
+    fn eat(&mut self, bytes: &[u8]) -> bool {
+        self.rest.first().is_some_and(|next| bytes.contains(next)) && !self.take(1).is_empty()
     }
 
     fn value(&mut self, depth: usize, left_out: &[&Path]) -> Result<()> {
@@ -79,16 +87,17 @@ impl<'a> Walker<'a> {
     }
 
     fn literal(&mut self, text: &str, tag: u8) {
-        self.advance(text.len());
+        self.take(text.len());
         self.canon.bytes.push(tag);
     }
 
     fn object(&mut self, depth: usize, left_out: &[&Path]) -> Result<()> {
-        self.advance(1);
+        self.take(1);
         let mark = self.canon.open(tag::MAP);
         while self.peek() == b'"' {
             let start = self.canon.bytes.len();
-            let left_out = below(left_out, &self.string()?);
+            let key = self.string()?;
+            let left_out = if left_out.is_empty() { Vec::new() } else { below(left_out, &key) };
             let key_end = self.canon.bytes.len();
             self.value(depth, &left_out)?;
             if left_out.iter().any(|path| path.is_empty()) {
@@ -97,67 +106,74 @@ impl<'a> Walker<'a> {
                 self.canon.member(start, key_end);
             }
         }
-        self.advance(1);
+        self.take(1);
         self.canon.close(mark);
         Ok(())
     }
 
     fn array(&mut self, depth: usize, left_out: &[&Path]) -> Result<()> {
-        self.advance(1);
+        self.take(1);
         let mark = self.canon.open(tag::LIST);
-        let left_out = below(left_out, "*");
+        let left_out = below(left_out, b"*");
         while self.peek() != b']' {
             self.value(depth, &left_out)?;
         }
-        self.advance(1);
+        self.take(1);
         self.canon.close(mark);
         Ok(())
     }
 
-    fn string(&mut self) -> Result<Cow<'a, str>> {
+    #[inline]
+    fn string(&mut self) -> Result<Cow<'a, [u8]>> {
         let body = &self.rest[1..];
-        let plain = &body[..body.find('"').unwrap_or(body.len())];
-        let text = if plain.contains('\\') {
-            let mut strings = serde_json::Deserializer::from_str(self.rest).into_iter::<String>();
-            let text = strings.next().transpose().map_err(|error| invalid(&error))?;
-            self.advance(strings.byte_offset());
-            Cow::Owned(text.unwrap_or_default())
-        } else {
-            self.advance(plain.len() + 2);
-            Cow::Borrowed(plain)
+        let text = match memchr::memchr2(b'"', b'\\', body) {
+            Some(end) if body[end] == b'"' => {
+                self.take(end + 2);
+                Cow::Borrowed(&body[..end])
+            }
+            _ => Cow::Owned(self.unescape()?),
         };
-        self.canon.string(tag::TEXT, text.as_bytes());
+        self.canon.string(tag::TEXT, &text);
         Ok(text)
+    }
+
+    fn unescape(&mut self) -> Result<Vec<u8>> {
+        let mut strings = serde_json::Deserializer::from_slice(self.rest).into_iter::<String>();
+        let text = strings.next().transpose().map_err(|error| invalid(&error))?;
+        self.take(strings.byte_offset());
+        Ok(text.unwrap_or_default().into_bytes())
     }
 
     /// Writes a number as its sign, its significant digits, and a power of ten unless that is 0.
     fn number(&mut self) {
-        let ends = |byte: u8| !matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E');
-        let token = self.advance(self.rest.bytes().position(ends).unwrap_or(self.rest.len()));
-        let (mantissa, exponent) = token.split_once(['e', 'E']).unwrap_or((token, "0"));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let is_digit = |byte: u8| byte.is_ascii_digit();
+        let is_negative = self.eat(b"-");
+        let whole = self.take_while(is_digit);
+        let fraction = if self.eat(b".") { self.take_while(is_digit) } else { &[] };
+        let exponent = self.eat(b"eE").then(|| {
+            String::from_utf8_lossy(self.take_while(|byte| is_digit(byte) || b"+-".contains(&byte)))
+        });
 
         let text = &mut self.number;
         text.clear();
-        if whole.starts_with('-') {
-            text.push('-');
+        text.extend(is_negative.then_some(b'-'));
+        let sign = text.len();
+        text.extend(whole.iter().chain(fraction).skip_while(|&&digit| digit == b'0'));
+        if text.len() == sign {
+            return self.canon.string(tag::DECIMAL, b"0");
         }
-        match whole.trim_start_matches(['-', '0']) {
-            "" => text.push_str(fraction.trim_start_matches('0')),
-            whole => text.extend([whole, fraction]),
-        }
-        let zeros = text.len() - text.trim_end_matches('0').len();
+        let zeros = text.iter().rev().take_while(|&&digit| digit == b'0').count();
         text.truncate(text.len() - zeros);
         let shift = zeros as i128 - fraction.len() as i128;
 
-        // Writing to a `String` cannot fail.
-        let _ = match exponent.parse::<i64>().map(|exponent| i128::from(exponent) + shift) {
-            _ if text.is_empty() || text == "-" => return self.canon.string(tag::DECIMAL, b"0"),
+        let power = exponent.map_or(Ok(0), |exponent| exponent.parse::<i64>().or(Err(exponent)));
+        // Writing to a `Vec` cannot fail.
+        let _ = match power.map(|power| i128::from(power) + shift) {
             Ok(0) => Ok(()),
             Ok(power) => write!(text, "e{power}"),
             // Too large to add up, so it stays as written: different values still differ.
-            Err(_) => write!(text, "e{exponent}e{shift}"),
+            Err(exponent) => write!(text, "e{exponent}e{shift}"),
         };
-        self.canon.string(tag::DECIMAL, text.as_bytes());
+        self.canon.string(tag::DECIMAL, text);
     }
 }

@@ -41,6 +41,10 @@ struct Member {
 }
 
 impl Canon {
+    pub(super) fn with_capacity(capacity: usize) -> Self {
+        let (members, scratch) = (Vec::with_capacity(16), Vec::with_capacity(capacity.min(1024)));
+        Self { bytes: Vec::with_capacity(capacity), members, scratch }
+    }
     #[expect(clippy::cast_possible_truncation, reason = "LEB128 takes seven bits at a time")]
     pub(super) fn number(&mut self, tag: u8, mut number: u128) {
         self.bytes.push(tag);
@@ -72,10 +76,11 @@ impl Canon {
     /// of a repeated JSON key depends.
     pub(super) fn close(&mut self, mark: usize) {
         let members = &mut self.members[mark..];
-        let key = |member: &Member| &self.bytes[member.start..member.key_end];
-        if !members.is_sorted_by_key(key) {
+        // Keys are short and differ early, so comparing them by the byte beats a call to `memcmp`.
+        let key = |member: &Member| self.bytes[member.start..member.key_end].iter();
+        if !members.is_sorted_by(|a, b| key(a).le(key(b))) {
             let start = members[0].start;
-            members.sort_by_key(key);
+            members.sort_by(|a, b| key(a).cmp(key(b)));
             self.scratch.clear();
             for member in &*members {
                 self.scratch.extend_from_slice(&self.bytes[member.start..member.end]);
