@@ -58,9 +58,26 @@ impl Drop for Locked<'_> {
     }
 }
 
-pub(super) fn lock_append(file: &dyn File, timeout: Duration) -> io::Result<Locked<'_>> {
+pub(super) fn lock_append_within(file: &dyn File, timeout: Duration) -> io::Result<Locked<'_>> {
     Patience::new(timeout).lock(file, byte(APPEND_LOCK), Sharing::Exclusive)?;
     Ok(Locked(file, APPEND_LOCK))
+}
+
+/// Waits past the timeout for as long as the holder's pulse goes on. Giving up on a compaction
+/// would turn finished work into doubts, and keep a service from starting.
+pub(super) fn lock_append(file: &dyn File, timeout: Duration) -> io::Result<Locked<'_>> {
+    // Its bytes are only compared, so a ledger that is not yet made needs no seed and no page.
+    let pulse = || {
+        let mut bytes = [0; SIZE - PULSE];
+        file.read(PAGE + PULSE as u64, &mut bytes).ok().map(|()| bytes)
+    };
+    loop {
+        let before = pulse();
+        match lock_append_within(file, timeout) {
+            Err(_) if before.zip(pulse()).is_some_and(|(before, after)| before != after) => {}
+            locked => return locked,
+        }
+    }
 }
 
 impl Head {
@@ -110,11 +127,7 @@ impl Head {
         Ok(self.part(&self.page()?, ANCHOR).map(Anchor::from_words))
     }
 
-    /// Changes while the holder of the append lock is at a long job, and not frozen.
-    pub(super) fn pulse(&self) -> io::Result<Option<[u64; 1]>> {
-        Ok(self.part(&self.page()?, PULSE))
-    }
-
+    /// Shows that the holder of the append lock is at a long job, and not frozen.
     pub(super) fn publish_pulse(&self, pulse: u64) -> io::Result<()> {
         self.publish(PULSE, &[pulse])
     }

@@ -61,19 +61,12 @@ impl LocalStore {
     fn lock_append(&self) -> Result<Locked<'_>> {
         let timeout = self.config.busy_timeout;
         let brief = timeout.min(Duration::from_millis(20));
-        if let Ok(locked) = head::lock_append(self.head.file(), brief) {
+        if let Ok(locked) = head::lock_append_within(self.head.file(), brief) {
             return Ok(locked);
         }
-        // The holder may be compacting, which waits for every snapshot to go. Giving up on it
-        // would turn finished work into doubts, so it has as long as it keeps working.
+        // The holder may be compacting, which waits for every snapshot to go.
         self.replica.write().snapshot = None;
-        loop {
-            let pulse = self.head.pulse()?;
-            match head::lock_append(self.head.file(), timeout.saturating_sub(brief)) {
-                Err(_) if self.head.pulse()? != pulse => {}
-                locked => return Ok(locked?),
-            }
-        }
+        Ok(head::lock_append(self.head.file(), timeout.saturating_sub(brief))?)
     }
 }
 
