@@ -58,6 +58,44 @@ fn a_result_is_not_replayed_until_it_is_synced() {
 }
 
 #[test]
+fn an_erased_result_is_never_replayed_by_another_handle() {
+    // At each of these points the eraser dies, and then a third handle reports the key gone.
+    for calls in 0.. {
+        let machine = Machine::new(0);
+        let [reader, eraser, witness] = [(); 3].map(|()| open(&machine).unwrap());
+        let peek = || reader.peek(&op(&reader, 0, Action::Get), true);
+        complete(&reader, 0).unwrap();
+        assert!(peek().is_some());
+
+        machine.state().fuse = Some((Crash::Kill, calls));
+        let _ = ask(&eraser, 0, Action::Expire);
+        if machine.state().fuse.take().is_some() {
+            assert!(calls > 5 && peek().is_none());
+            break;
+        }
+        let is_gone = matches!(ask(&witness, 0, Action::Get), Ok(Answer::Nothing));
+        assert!(!is_gone || peek().is_none(), "after {calls} calls");
+    }
+}
+
+#[test]
+fn recent_results_replay_without_blocking_after_a_flush_and_erased_ones_do_not() {
+    let machine = Machine::new(0);
+    let store = open(&machine).unwrap();
+    let peek = |key| store.peek(&op(&store, key, Action::Get), false);
+    for key in 1..100 {
+        complete(&store, key).unwrap();
+        if key % 4 == 0 {
+            ask(&store, key - 2, Action::Expire).unwrap();
+        }
+        store.maintain(Effort::Thorough).unwrap();
+        assert!(peek(key).is_some() && (key == 1 || peek(key - 1).is_some()));
+        assert!((2..=key.saturating_sub(2)).step_by(4).all(|erased| peek(erased).is_none()));
+    }
+    assert!(peek(1).is_none(), "the memory is bounded");
+}
+
+#[test]
 fn a_handle_that_saw_a_lost_frame_does_not_take_its_replacement_for_it() {
     for seed in 0..10 {
         let machine = Machine::new(seed);
@@ -206,6 +244,31 @@ fn a_stopped_process_that_holds_any_lock_gives_busy() {
     assert!(matches!(claim(&store, 1), Err(Error::Busy)));
     drop(identity);
     complete(&store, 1).unwrap();
+}
+
+#[test]
+fn opening_outwaits_a_lock_holder_for_as_long_as_it_has_a_pulse() {
+    const PULSE: u64 = 4096 + 112;
+    for stops_first in [false, true] {
+        let machine = Machine::new(0);
+        complete(&open(&machine).unwrap(), 0).unwrap();
+        let holder = machine.spawn().open("onceledger.id").unwrap();
+        assert!(holder.try_lock(crate::disk::byte(1 << 32), Sharing::Exclusive).unwrap());
+
+        let holder = parking_lot::Mutex::new((holder, 1..=100));
+        *machine.interruption.lock() = Some(Arc::new(move || {
+            // The holder's own calls to the disk come here too.
+            let Some(mut holder) = holder.try_lock() else { return };
+            match holder.1.next() {
+                Some(beat) => holder.0.write(PULSE, &[beat]).unwrap(),
+                None if stops_first => {}
+                None => holder.0.unlock_all().unwrap(),
+            }
+        }));
+        let opened = open(&machine);
+        assert_eq!(matches!(opened, Err(Error::Busy)), stops_first);
+        assert_eq!(opened.is_ok(), !stops_first);
+    }
 }
 
 #[test]

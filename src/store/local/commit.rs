@@ -3,9 +3,9 @@
 use parking_lot::MutexGuard;
 
 use super::LocalStore;
+use super::found::Found;
 use super::journal::{Change, Kind, Replaces};
 use super::pending::{Locator, Summary, scope_hash};
-use super::replica::Found;
 use super::session::Session;
 use crate::error::{Error, Result};
 use crate::proto::{
@@ -100,7 +100,7 @@ impl Session<'_> {
     }
 
     fn name_at(&self, locator: Locator) -> Result<Name> {
-        Ok(Record::decode_brief(&self.replica.find_unsettled(locator)?.bytes)?.name.to_owned())
+        Ok(Record::decode_brief(self.replica.find_unsettled(locator)?.bytes())?.name.to_owned())
     }
 
     fn select(&self, op: &Op, selection: Selection) -> Result<Vec<Locator>> {
@@ -153,7 +153,7 @@ impl Session<'_> {
         let store = self.store;
         let found = self.replica.find(hash, name)?;
         let replaces = found.as_ref().map_or(Replaces::Nothing, Found::as_replaced);
-        let mut stored = found.as_ref().map(|found| Record::decode(&found.bytes)).transpose()?;
+        let mut stored = found.as_ref().map(|found| Record::decode(found.bytes())).transpose()?;
         let stamp = self.replica.current.next_stamp;
         let facts = Facts { token: stamp, gate, room, ..store.facts(stored.as_ref(), self.now())? };
         let Decision { write, growth, answer } = decide(name, &mut stored, op, &facts);
@@ -172,6 +172,7 @@ impl Session<'_> {
                 (kind, summary, record.expires())
             }
         };
+        drop(found);
         let change = Change { kind, hash, stamp, replaces, body };
 
         let size = change.size() as u64 + summary.map_or(0, |summary| summary.reserve.into());

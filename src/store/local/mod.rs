@@ -11,6 +11,7 @@ mod commit;
 mod copy;
 mod create;
 mod durable;
+mod found;
 mod head;
 mod identity;
 mod index;

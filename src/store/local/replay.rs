@@ -29,10 +29,9 @@ impl LocalStore {
         let name = op.name.view();
         let hash = self.hash(name);
         let replica = if may_block { self.replica.read() } else { self.replica.try_read()? };
-        let found = if may_block {
-            replica.find(hash, name).ok()??
-        } else {
-            replica.find_recent(hash, name)?
+        let found = match replica.find_cached(hash, name) {
+            None if may_block => replica.find_flushed(hash, name).ok()??,
+            cached => cached?,
         };
         if found.kind != Kind::Settled || !self.may_replay(&replica, found.position) {
             return None;
@@ -40,8 +39,8 @@ impl LocalStore {
         self.touch();
 
         let record = match op.action {
-            Action::Get => Record::decode(&found.bytes),
-            _ => Record::decode_brief(&found.bytes),
+            Action::Get => Record::decode(found.bytes()),
+            _ => Record::decode_brief(found.bytes()),
         };
         let mut record = Some(record.ok()?);
         let now = self.config.clock.now(replica.anchor?);

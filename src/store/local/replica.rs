@@ -1,10 +1,10 @@
 //! One handle's copy of the ledger: the unflushed segments over a snapshot of the archive.
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::archive::{self, Catalog, Snapshot};
+use super::found::Found;
 use super::head::{News, Tail};
 use super::index::Index;
 use super::journal::{self, Change, Header, Journal, Kind, Position, RING, Replaces, Segment};
@@ -18,38 +18,6 @@ impl From<Malformed> for Error {
     }
 }
 
-/// The latest stored version of a key.
-pub(super) struct Found<'a> {
-    pub kind: Kind,
-    pub stamp: u64,
-    pub bytes: Cow<'a, [u8]>,
-    /// Where the journal holds it; the very start if it is flushed.
-    pub position: Position,
-}
-
-impl<'a> Found<'a> {
-    fn in_journal((change, position): (Change<'a>, Position)) -> Self {
-        Self { kind: change.kind, stamp: change.stamp, bytes: Cow::Borrowed(change.body), position }
-    }
-
-    fn in_archive(kind: Kind, stamp: u64, bytes: Vec<u8>) -> Self {
-        let (bytes, position) = (Cow::Owned(bytes), Position::default());
-        Self { kind, stamp, bytes, position }
-    }
-
-    pub(super) fn name(&self) -> Option<NameRef<'_>> {
-        NameRef::split(&self.bytes).map(|(name, _)| name)
-    }
-
-    pub(super) fn as_replaced(&self) -> Replaces {
-        match self.kind {
-            Kind::Settled => Replaces::Settled,
-            Kind::Unsettled => Replaces::Unsettled { stamp: self.stamp },
-            Kind::Delete | Kind::Tally => Replaces::Nothing,
-        }
-    }
-}
-
 #[derive(Clone, Default)]
 pub(super) struct Replica {
     /// Zero while the replica cannot be trusted, which makes the next session rebuild it.
@@ -59,8 +27,9 @@ pub(super) struct Replica {
     pub current: Segment,
     /// Sealed and not yet flushed, oldest first.
     pub sealed: VecDeque<Arc<Segment>>,
-    /// Flushed, and kept for their memory while the ledger is in use.
-    pub retired: Vec<Arc<Segment>>,
+    /// Those flushed last, oldest first and with no gap. While the ledger is in use they answer
+    /// replays, since most retries come soon, and then leave their memory to a new segment.
+    pub retired: VecDeque<Arc<Segment>>,
     pub pending: Pending,
     /// A settled record was deleted, and other handles may still be replaying it.
     pub has_erasure: bool,
@@ -186,8 +155,13 @@ impl Replica {
 
     pub(super) fn advance(&mut self, header: Header, usual_size: u64) {
         let mut next = Segment::new(header, self.current.anchor, self.current.next_stamp);
-        if let Some(retired) = self.retired.pop().and_then(Arc::into_inner) {
-            next.reuse(retired, usual_size);
+        if self.retired.iter().any(|segment| segment.len() > 2 * usual_size) {
+            self.retired.clear();
+        }
+        if self.retired.len() + self.sealed.len() >= RING - 1
+            && let Some(oldest) = self.retired.pop_front().and_then(Arc::into_inner)
+        {
+            next.reuse(oldest);
         }
         let sealed = std::mem::replace(&mut self.current, next);
         self.sealed.push_back(Arc::new(sealed));
@@ -203,7 +177,7 @@ impl Replica {
         }
         let count = self.sealed.partition_point(|segment| segment.number <= flushed);
         self.retired.extend(self.sealed.drain(..count));
-        self.retired.truncate(RING - 1 - self.sealed.len().min(RING - 1));
+        self.retired.drain(..self.retired.len().saturating_sub(RING - 1));
         self.catalog = snapshot.catalog.clone();
         self.snapshot = Some(snapshot);
         Ok(())
@@ -232,16 +206,24 @@ impl Replica {
     }
 
     pub(super) fn find_recent(&self, hash: u64, name: NameRef<'_>) -> Option<Found<'_>> {
-        let is_it = |(change, _): &(Change<'_>, _)| change.body.starts_with(name.as_bytes());
-        self.segments()
-            .find_map(|segment| segment.with_hash(hash).find(is_it))
-            .map(Found::in_journal)
+        self.segments().find_map(|segment| segment.find(hash, name)).map(Found::in_journal)
+    }
+
+    /// The key's latest change, if it is in memory. A sweep may have taken it since.
+    pub(super) fn find_cached(&self, hash: u64, name: NameRef<'_>) -> Option<Found<'_>> {
+        let mut segments = self.segments().chain(self.retired.iter().rev().map(Arc::as_ref));
+        segments.find_map(|segment| segment.find(hash, name)).map(Found::in_journal)
+    }
+
+    /// The key's record in the archive, which the journal may supersede.
+    pub(super) fn find_flushed(&self, hash: u64, name: NameRef<'_>) -> Result<Option<Found<'_>>> {
+        Ok(self.flushed(hash, 0)?.into_iter().find(|found| found.name() == Some(name)))
     }
 
     /// The key's record, whether or not it has expired.
     pub(super) fn find(&self, hash: u64, name: NameRef<'_>) -> Result<Option<Found<'_>>> {
         let found = match self.find_recent(hash, name) {
-            None => self.flushed(hash, 0)?.into_iter().find(|found| found.name() == Some(name)),
+            None => self.find_flushed(hash, name)?,
             recent => recent,
         };
         Ok(found.filter(|found| found.kind != Kind::Delete))

@@ -55,11 +55,11 @@ impl Cursor {
                 let found = replica.find_all(hash, self.start)?.into_iter();
                 let found = found
                     .filter(|found| found.kind == Kind::Unsettled || found.stamp >= self.start);
-                page.extend(found.map(|found| found.bytes.into_owned()));
+                page.extend(found.map(|found| found.bytes().to_vec()));
             } else if let Some((hash, stamp)) = self.recent.pop() {
                 let found =
                     replica.find_all(hash, stamp)?.into_iter().find(|found| found.stamp == stamp);
-                page.extend(found.map(|found| found.bytes.into_owned()));
+                page.extend(found.map(|found| found.bytes().to_vec()));
             } else if let Some(place) = self.row {
                 page.extend(self.next_row(store, replica, place)?);
             }
@@ -88,7 +88,7 @@ impl Cursor {
             let name = Record::decode_brief(&bytes)?.name;
             let is_latest = replica.find_recent(store.hash(name), name).is_none();
             if stamp < self.start {
-                return Ok(is_latest.then_some(bytes));
+                return Ok(is_latest.then(|| bytes.to_vec()));
             }
         }
 

@@ -24,14 +24,14 @@ impl LocalStore {
                 let name = change.name().ok_or(Malformed)?;
                 let hash = self.hash(name);
                 if change.kind == Kind::Settled
-                    && !newer.clone().any(|newer| newer.contains(hash, name))
+                    && newer.clone().all(|newer| newer.find(hash, name).is_none())
                 {
                     let record = Record::decode_brief(change.body)?;
                     totals.scopes.add(name.top_scope(), Counters::of(record.state(), 1));
                     totals.sweep_backlog += u64::from(record.expires() <= now);
                 }
                 if change.replaces == Replaces::Settled
-                    && !older.clone().any(|older| older.contains(hash, name))
+                    && older.clone().all(|older| older.find(hash, name).is_none())
                     && let Some((_, bytes)) = snapshot.find_settled(&replica.index, hash, name)?
                 {
                     let state = Record::decode_brief(&bytes)?.state();

@@ -46,9 +46,7 @@ impl<'t> Edit<'t> {
             rows: base.rows,
             base,
         };
-        let stored: Meta =
-            edit.rows
-                .get((Table::Meta, &*edit.open(Table::Meta)?), 0, |payload| decoded(payload))?;
+        let stored: Meta = decoded(&edit.rows.get((Table::Meta, &*edit.open(Table::Meta)?), 0)?)?;
         if stored.generation != edit.meta.generation {
             return Err(Error::Internal("redb's reader and writer see different commits"));
         }

@@ -82,7 +82,8 @@ impl Edit<'_> {
     /// missing one always means damage.
     fn tombstone(&mut self, change: &Change<'_>, index: &Index) -> Result<()> {
         let name = change.name().ok_or(Malformed)?;
-        if let Some((place, bytes)) = self.base.find_settled(index, change.hash, name)? {
+        let base = self.base.clone();
+        if let Some((place, bytes)) = base.find_settled(index, change.hash, name)? {
             self.removed(&Record::decode_brief(&bytes)?, bytes.len());
             self.rows.put(
                 (Table::Settled, &mut self.open(Table::Settled)?),

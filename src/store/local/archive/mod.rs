@@ -26,6 +26,7 @@ use self::backend::{Backend, Contained, Health, OrLedgerError, contain};
 pub(super) use self::catalog::{Catalog, Place, class_of};
 pub(super) use self::edit::Edit;
 pub(super) use self::remains::Remains;
+pub(super) use self::rows::Row;
 use self::rows::{Rows, Table};
 pub(super) use self::snapshot::Snapshot;
 use super::Config;

@@ -34,9 +34,7 @@ impl Archive {
         };
         let rows = self.rows();
         Ok(Remains {
-            meta: attempt(|| {
-                rows.get((Table::Meta, &*open(Table::Meta)?), 0, |payload| decoded(payload))
-            }),
+            meta: attempt(|| decoded(&rows.get((Table::Meta, &*open(Table::Meta)?), 0)?)),
             tables: Table::ALL.into_iter().map(open).collect(),
             rows,
         })
@@ -82,7 +80,7 @@ impl Remains {
     }
 
     fn get<T>(&self, table: Table, key: u64, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-        attempt(|| self.rows.get((table, self.table(table)?), key, read))
+        attempt(|| read(&self.rows.get((table, self.table(table)?), key)?))
     }
 
     /// A table's keys, up to the first that cannot be reached.

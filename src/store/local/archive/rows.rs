@@ -1,7 +1,9 @@
 //! The tables. Each maps a `u64` to bytes that end in a checksum of the row and of its address.
 
+use std::ops::{Deref, Range};
+
 use bincode::{BorrowDecode, Encode};
-use redb::{ReadableTable, TableDefinition};
+use redb::{AccessGuard, ReadableTable, TableDefinition};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::FILE;
@@ -58,6 +60,24 @@ impl Table {
     }
 }
 
+/// Checked bytes of a row, read where redb holds them.
+pub(in crate::store::local) struct Row<'t>(Contained<AccessGuard<'t, Bytes>>, Range<usize>);
+
+impl Row<'_> {
+    pub(super) fn into_last(mut self, len: usize) -> Self {
+        self.1.start = self.1.end - len;
+        self
+    }
+}
+
+impl Deref for Row<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0.value()[self.1.clone()]
+    }
+}
+
 /// Seals and checks the rows of one ledger.
 #[derive(Clone, Copy)]
 pub(super) struct Rows {
@@ -105,15 +125,15 @@ impl Rows {
         }
     }
 
-    /// Reads a row that must exist.
-    pub(super) fn get<T>(
+    /// The payload of a row that must exist.
+    pub(super) fn get(
         self,
         (table, rows): (Table, &impl ReadableTable<u64, Bytes>),
         key: u64,
-        read: impl FnOnce(&[u8]) -> Result<T>,
-    ) -> Result<T> {
+    ) -> Result<Row<'_>> {
         let row = rows.get(key).ours()?.ok_or_else(|| table.damaged(key, "is missing"))?;
-        read(self.open(table, key, row.value())?)
+        let len = self.open(table, key, row.value())?.len();
+        Ok(Row(Contained::new(row), 0..len))
     }
 
     /// Visits every row, and gives the sum of their checksums.

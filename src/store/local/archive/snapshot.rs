@@ -7,7 +7,7 @@ use redb::{ReadOnlyTable, ReadTransaction};
 use super::FILE;
 use super::backend::{Contained, Health, OrLedgerError, contain};
 use super::catalog::{Catalog, Meta, Place, Run};
-use super::rows::{Bytes, Rows, Table, decoded, split_settled};
+use super::rows::{Bytes, Row, Rows, Table, decoded, split_settled};
 use crate::error::{Error, Result};
 use crate::proto::NameRef;
 use crate::store::ScopeCounters;
@@ -39,7 +39,7 @@ impl Snapshot {
             health,
         };
         let meta =
-            snapshot.rows.get(snapshot.table(Table::Meta), 0, |payload| decoded::<Meta>(payload));
+            snapshot.rows.get(snapshot.table(Table::Meta), 0).and_then(|row| decoded::<Meta>(&row));
         let meta = match meta {
             Ok(meta) if meta.id == identity.id => meta,
             Ok(_) | Err(Error::Damaged(_)) => {
@@ -72,13 +72,8 @@ impl Snapshot {
         (table, &self.tables[table as usize])
     }
 
-    pub(super) fn get<T>(
-        &self,
-        table: Table,
-        key: u64,
-        read: impl FnOnce(&[u8]) -> Result<T>,
-    ) -> Result<T> {
-        contain(&self.health, || self.rows.get(self.table(table), key, read))
+    pub(super) fn get(&self, table: Table, key: u64) -> Result<Row<'_>> {
+        contain(&self.health, || self.rows.get(self.table(table), key))
     }
 
     /// Visits a table whose checksums must add up to `sum`.
@@ -97,10 +92,10 @@ impl Snapshot {
     }
 
     /// The stamp and record at a live place; `None` for a tombstone.
-    pub fn settled(&self, place: Place) -> Result<Option<(u64, Vec<u8>)>> {
-        self.get(Table::Settled, place.0, |payload| {
-            Ok(split_settled(payload)?.map(|(stamp, record)| (stamp, record.to_vec())))
-        })
+    pub fn settled(&self, place: Place) -> Result<Option<(u64, Row<'_>)>> {
+        let row = self.get(Table::Settled, place.0)?;
+        let parts = split_settled(&row)?.map(|(stamp, record)| (stamp, record.len()));
+        Ok(parts.map(|(stamp, len)| (stamp, row.into_last(len))))
     }
 
     pub fn find_settled(
@@ -108,7 +103,7 @@ impl Snapshot {
         index: &Index,
         hash: u64,
         name: NameRef<'_>,
-    ) -> Result<Option<(Place, Vec<u8>)>> {
+    ) -> Result<Option<(Place, Row<'_>)>> {
         for place in index.places(hash, self)? {
             if let Some((_, record)) =
                 self.settled(place)?.filter(|(_, record)| record.starts_with(name.as_bytes()))
@@ -119,21 +114,18 @@ impl Snapshot {
         Ok(None)
     }
 
-    pub fn unsettled(&self, stamp: u64) -> Result<Vec<u8>> {
-        self.get(Table::Unsettled, stamp, |record| Ok(record.to_vec()))
+    pub fn unsettled(&self, stamp: u64) -> Result<Row<'_>> {
+        self.get(Table::Unsettled, stamp)
     }
 
     /// Visits the tags and places that a run has in a shard.
     pub fn chunk(&self, run: &Run, shard: u8, mut visit: impl FnMut(u32, Place)) -> Result<()> {
-        self.get(Table::Chunks, run.chunk_key(shard), |payload| {
-            for &[a, b, c, row @ ..] in payload.as_chunks::<7>().0 {
-                visit(
-                    u32::from_le_bytes([a, b, c, 0]),
-                    Place(run.start.0 + u64::from(u32::from_le_bytes(row))),
-                );
-            }
-            Ok(())
-        })
+        let chunk = self.get(Table::Chunks, run.chunk_key(shard))?;
+        for &[a, b, c, row @ ..] in chunk.as_chunks::<7>().0 {
+            let place = Place(run.start.0.saturating_add(u32::from_le_bytes(row).into()));
+            visit(u32::from_le_bytes([a, b, c, 0]), place);
+        }
+        Ok(())
     }
 
     pub fn pending(&self) -> Result<Pending> {

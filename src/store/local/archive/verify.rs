@@ -19,8 +19,8 @@ impl Snapshot {
         let accounted =
             self.account(Table::Pending, self.catalog.meta.pending_sum, |stamp, payload| {
                 let summary: Summary = decoded(payload)?;
-                let checked = self.get(Table::Unsettled, stamp, |bytes| {
-                    match hash(Record::decode(bytes)?.name) {
+                let checked = self.unsettled(stamp).and_then(|bytes| {
+                    match hash(Record::decode(&bytes)?.name) {
                         found if found == summary.hash => Ok(()),
                         _ => Err(Table::Pending.damaged(stamp, "does not match its record")),
                     }

@@ -47,13 +47,11 @@ impl Segment {
         }
     }
 
-    /// Takes over the memory of a segment that is no longer needed, unless it was outsized.
-    pub fn reuse(&mut self, mut retired: Self, usual_size: u64) {
-        if retired.len() <= 2 * usual_size {
-            retired.slots.clear();
-            retired.bytes.truncate(FIRST_FRAME);
-            (self.bytes, self.slots) = (retired.bytes, retired.slots);
-        }
+    /// Takes over the memory of a segment that is no longer needed.
+    pub fn reuse(&mut self, mut retired: Self) {
+        retired.slots.clear();
+        retired.bytes.truncate(FIRST_FRAME);
+        (self.bytes, self.slots) = (retired.bytes, retired.slots);
     }
 
     /// Prepares for `len` bytes in all. glibc keeps freed blocks of up to 32 MiB in the arena of
@@ -91,8 +89,9 @@ impl Segment {
         })
     }
 
-    pub fn contains(&self, hash: u64, name: NameRef<'_>) -> bool {
-        self.with_hash(hash).any(|(change, _)| change.name() == Some(name))
+    /// The latest change to this key, and where it is.
+    pub fn find(&self, hash: u64, name: NameRef<'_>) -> Option<(Change<'_>, Position)> {
+        self.with_hash(hash).find(|(change, _)| change.body.starts_with(name.as_bytes()))
     }
 
     /// Each key's latest change, oldest first, as if it were the key's only change here.
