@@ -73,7 +73,7 @@ fn an_erased_result_is_never_replayed_by_another_handle() {
             assert!(calls > 5 && peek().is_none());
             break;
         }
-        let is_gone = matches!(ask(&witness, 0, Action::Get), Ok(Answer::Nothing));
+        let is_gone = witness.totals().unwrap().scopes.0.values().all(|count| count.completed == 0);
         assert!(!is_gone || peek().is_none(), "after {calls} calls");
     }
 }
