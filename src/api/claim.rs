@@ -111,7 +111,11 @@ impl Scope {
         let claim = async {
             let _expected = self.driver().holds.expect();
             let (op, answer) = self.driver().ask_one(mode, op).await;
-            self.pursue(mode, op, answer?).await
+            match answer? {
+                granted @ Answer::Granted(_) => self.conclude(mode, &op, granted),
+                // Boxed, so that a new key does not pay for the size of waiting and of hooks.
+                answer => Box::pin(self.pursue(mode, op, answer)).await,
+            }
         };
         claim
             .instrument(tracing::debug_span!("onceledger.claim", scope = &*self.0.tally.scope))

@@ -140,11 +140,22 @@ impl Driver {
             Err(refused) => return refused,
         };
         let mut heard = (&mut reply).await;
-        let mut since = None;
+        if heard.iter().any(is_deferred) {
+            // Boxed, since it is rare and every call's future would carry it.
+            Box::pin(self.ask_again(mode, &mut heard)).await;
+        }
+        reply.accept();
+        self.signals
+            .announce(heard.iter().filter(|(_, answer)| is_change(answer)).map(|(op, _)| &op.name));
+        heard
+    }
+
+    /// Repeats the deferred operations until none is left, or the busy timeout has passed.
+    async fn ask_again(&self, mode: Mode, heard: &mut [Heard]) {
+        let since = Instant::now();
         while heard.iter().any(is_deferred) {
-            let timed_out = since.get_or_insert_with(Instant::now).elapsed() >= self.busy_timeout;
             let deferred: Vec<_> = heard.iter_mut().filter(|heard| is_deferred(heard)).collect();
-            if timed_out {
+            if since.elapsed() >= self.busy_timeout {
                 for (_, answer) in deferred {
                     *answer = Err(Error::Busy);
                 }
@@ -156,10 +167,6 @@ impl Driver {
             deferred.into_iter().zip((&mut again).await).for_each(|(old, new)| *old = new);
             again.accept();
         }
-        reply.accept();
-        self.signals
-            .announce(heard.iter().filter(|(_, answer)| is_change(answer)).map(|(op, _)| &op.name));
-        heard
     }
 
     pub(crate) async fn ask_one(&self, mode: Mode, op: Op) -> Heard {
