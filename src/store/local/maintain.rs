@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::archive::{Catalog, Edit};
-use super::head::Head;
+use super::compact::Squeezed;
 use super::journal::Segment;
 use super::replica::Replica;
-use super::{LocalStore, ballast, identity};
+use super::{LocalStore, ballast};
 use crate::error::{Error, Result};
 use crate::proto::{Millis, NEVER};
 use crate::store::{Effort, Progress};
@@ -24,8 +24,7 @@ const YIELD: Duration = Duration::from_millis(5);
 pub(super) struct Upkeep {
     last_used: Option<Instant>,
     last_early_seal: Millis,
-    /// The most that the archive has weighed since a full disk had it compacted, and when to try anyway.
-    squeezed: Option<(u64, Millis)>,
+    squeezed: Option<Squeezed>,
 }
 
 /// Garbage may wait for about a hundredth of its retention, so that it goes in batches.
@@ -74,7 +73,7 @@ impl LocalStore {
             self.session(&mut self.writer.lock())?.rotate()?;
         }
         let flushed = self.flush_oldest(effort, now);
-        if let Some((heaviest, _)) = &mut upkeep.squeezed {
+        if let Some(Squeezed { heaviest, .. }) = &mut upkeep.squeezed {
             *heaviest = self.replica.read().catalog.meta.weight.max(*heaviest);
         }
         // A sweep goes ahead after a failed flush, since it may make the room that the flush lacks.
@@ -88,7 +87,7 @@ impl LocalStore {
                 return Ok(Progress { swept: 0, rest: YIELD });
             }
             (Err(Error::Full), Ok(swept @ 1..)) => swept,
-            (Err(Error::Full), Ok(0)) if self.squeeze(&mut upkeep, now) => 0,
+            (Err(Error::Full), Ok(0)) if self.squeeze(&mut upkeep.squeezed, now) => 0,
             (flushed, swept) => flushed? + swept?,
         };
 
@@ -190,41 +189,6 @@ impl LocalStore {
     pub(super) fn flush_sealed(&self) -> Result<()> {
         let sealed = self.replica.read().sealed.len();
         (0..sealed).try_for_each(|_| self.flush_oldest(Effort::Thorough, self.now()?).map(drop))
-    }
-
-    pub(super) fn shrink(&self) -> Result<()> {
-        let _upkeep = self.upkeep.lock();
-        self.flush_all()?;
-        self.compact_archive()
-    }
-
-    /// The last resort of a flush on a full disk. Sweeps free pages inside redb's file, but redb
-    /// may prefer parts of it that were never written, and so have no space behind them.
-    fn squeeze(&self, upkeep: &mut Upkeep, now: Millis) -> bool {
-        let weight = self.replica.read().catalog.meta.weight;
-        let (heaviest, retry_at) = upkeep.squeezed.unwrap_or((weight, now));
-        if heaviest.saturating_sub(weight) < self.config.segment_size.max(weight / 16)
-            && now < retry_at
-        {
-            return false;
-        }
-        let is_done =
-            ballast::release(&*self.disk).is_ok_and(|_lent| self.compact_archive().is_ok());
-        upkeep.squeezed =
-            Some((weight, if is_done { NEVER } else { now.saturating_add(LONGEST_REST) }));
-        is_done
-    }
-
-    fn compact_archive(&self) -> Result<()> {
-        let mut writer = self.writer.lock();
-        let mut session = self.session(&mut writer)?;
-        session.replica.snapshot = None;
-        // News of a commit sends every other handle to the append lock, where it drops its snapshot.
-        let ((), generation) = self.archive.edit(&session.replica.catalog, true, |_| Ok(()))?;
-        self.head.publish_generation(generation)?;
-        let head = Head::new(self.disk.open(identity::FILE)?, self.identity.seed());
-        let entropy = self.config.entropy.clone();
-        self.archive.compact(Arc::new(move || drop(head.publish_pulse(entropy.draw()))))
     }
 }
 

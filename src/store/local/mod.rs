@@ -8,6 +8,7 @@
 mod archive;
 mod ballast;
 mod commit;
+mod compact;
 mod copy;
 mod create;
 mod durable;
