@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::missing_panics_doc)]
 
 mod client;
+mod coverage;
 mod dice;
 pub mod fuzz;
 mod model;
@@ -17,7 +18,7 @@ mod tests;
 mod traps;
 mod world;
 
-pub use self::world::Coverage;
+pub use self::coverage::Coverage;
 
 /// Runs the simulation of one seed. It panics if a promise is broken.
 pub fn run(seed: u64) -> Coverage {

@@ -1,5 +1,8 @@
 //! The machine, its processes and its clock, and the schedule of all that happens to them.
 
+mod calls;
+mod finish;
+
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -7,54 +10,20 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use super::client::{Client, KEYS, name};
+use super::client::Client;
+use super::coverage::Coverage;
 use super::dice::Dice;
 use super::model::gist;
 use super::oracle::{Explained, Oracle};
 use crate::clock::{Clock, ManualClock};
 use crate::disk::simulated::{Crash, Machine};
-use crate::error::{Error, Result};
-use crate::proto::{Action, Answer, Millis, Op, Policy, State, system_time};
-use crate::store::local::{Config, LocalStore};
-use crate::store::{Effort, Filter, Store};
+use crate::error::Result;
+use crate::proto::{Answer, Millis, Op, system_time};
+use crate::store::local::Config;
 
 const START: Millis = 1_800_000_000_000;
 const YEAR: Duration = Duration::from_hours(365 * 24);
 const ROOMY: usize = usize::MAX / 2;
-
-/// How much a run exercised, so that a simulation which does nothing cannot pass.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Coverage {
-    /// Processes that were killed.
-    pub kills: u64,
-    /// Times that the machine lost power.
-    pub power_losses: u64,
-    /// Claims that were granted.
-    pub grants: u64,
-    /// Results that were replayed.
-    pub replays: u64,
-    /// Keys that were swept.
-    pub swept: u64,
-    /// Calls refused because the disk was full.
-    pub refused_as_full: u64,
-    /// Calls that failed with the disk.
-    pub io_errors: u64,
-    /// Calls that reported damage.
-    pub damage_reports: u64,
-}
-
-impl std::ops::AddAssign for Coverage {
-    fn add_assign(&mut self, other: Self) {
-        self.kills += other.kills;
-        self.power_losses += other.power_losses;
-        self.grants += other.grants;
-        self.replays += other.replays;
-        self.swept += other.swept;
-        self.refused_as_full += other.refused_as_full;
-        self.io_errors += other.io_errors;
-        self.damage_reports += other.damage_reports;
-    }
-}
 
 /// Each run has only some kinds of fault, since one kind can mask another.
 struct Faults {
@@ -259,145 +228,6 @@ impl World {
         }
     }
 
-    fn act(self: &Arc<Self>) {
-        let Some(mut slot) = self.clients[self.dice.pick(&[0, 0, 1, 2])].try_lock() else { return };
-        let is_alone = self.depth.fetch_add(1, Relaxed) == 0;
-        let process = slot.as_ref().map(|client| client.process);
-        let outcome = match slot.as_mut() {
-            None => self.open().map(|client| *slot = Some(client)),
-            Some(_) if is_alone && self.dice.one_in(50) => {
-                slot.take().map_or(Ok(()), |client| self.close(client))
-            }
-            Some(client) => self.call(client),
-        };
-        self.depth.fetch_sub(1, Relaxed);
-        self.trace(|| format!("process {process:?}: {outcome:?}"));
-        if let Err(error) = outcome {
-            self.excuse(&error, process, is_alone);
-        }
-    }
-
-    fn open(self: &Arc<Self>) -> Result<Client> {
-        let process = self.machine.spawn();
-        let id = process.id;
-        let store = LocalStore::open(Arc::new(process), self.config.clone(), true);
-        let store = store.inspect_err(|_| self.machine.state().exit(id))?;
-        self.oracle.lock().processes.insert(store.owner(), id);
-        Ok(Client::new(self, id, store))
-    }
-
-    fn close(&self, client: Client) -> Result<()> {
-        let (process, closed) = (client.process, client.store.close());
-        // Its holds end part-way through the drop, which no other process may see.
-        let depth = self.depth.swap(0, Relaxed);
-        drop(client);
-        self.depth.store(depth, Relaxed);
-        self.machine.state().exit(process);
-        closed
-    }
-
-    fn call(&self, client: &mut Client) -> Result<()> {
-        let heard = match self.dice.below(32) {
-            0..=6 => {
-                let effort = self.dice.pick(&[
-                    Effort::Routine,
-                    Effort::Thorough,
-                    Effort::Thorough,
-                    Effort::Minimal,
-                ]);
-                self.note_time();
-                self.trace(|| format!("{effort:?} upkeep"));
-                let swept = client.store.maintain(effort)?.swept;
-                self.coverage.lock().swept += swept;
-                return client.committer.tidy();
-            }
-            7 => {
-                client.drop_hold();
-                return Ok(());
-            }
-            8 | 9 => {
-                self.peek(client);
-                return Ok(());
-            }
-            10..=13 => client.get_all(),
-            _ => {
-                let ops = (0..self.dice.pick(&[1, 1, 2, 6]))
-                    .map(|_| client.random_op(&self.dice))
-                    .collect();
-                client.ask(ops)
-            }
-        };
-        let mut outcome = Ok(());
-        for (op, answer) in heard {
-            match (op.action, answer) {
-                (Action::Settle(..) | Action::Release, Err(Error::Full))
-                    if self.faults.sync_odds + self.faults.io_odds == 0 =>
-                {
-                    panic!("a full disk kept a held key from settling");
-                }
-                (_, Ok(Answer::Granted(_))) => self.coverage.lock().grants += 1,
-                (_, Ok(Answer::Settled(..))) => self.coverage.lock().replays += 1,
-                (_, Ok(_) | Err(Error::Superseded | Error::Unsettled)) => {}
-                (_, Err(error)) => outcome = Err(error),
-            }
-        }
-        outcome
-    }
-
-    /// Ledger time, if it has been seen in this boot; true time, which is no earlier, otherwise.
-    fn note_time(&self) -> Millis {
-        let time = self.time.lock();
-        let now = time.truth - time.lag.unwrap_or(0);
-        let alive = self.machine.state().alive.clone();
-        self.oracle.lock().moment(now, &alive).now
-    }
-
-    /// The fast path answers at once, with no sync of its own.
-    fn peek(&self, client: &mut Client) {
-        let ops = [client.op(
-            name(self.dice.below(KEYS.into()).try_into().unwrap()),
-            Action::Get,
-            Policy::default(),
-        )];
-        let depth = self.depth.swap(0, Relaxed);
-        let answer = client
-            .store
-            .peek(&ops[0], self.dice.one_in(2))
-            .filter(|_| self.time.lock().lag.is_some());
-        self.depth.store(depth, Relaxed);
-        if let Some(answer) = answer {
-            let explained = self.decided(&ops, &[Ok(answer)], self.note_time());
-            self.oracle.lock().acknowledged(&explained);
-        }
-    }
-
-    /// Every error must have a cause that the simulation supplied.
-    fn excuse(&self, error: &Error, process: Option<u64>, is_alone: bool) {
-        let is_dead = process.is_none_or(|process| !self.machine.state().alive.contains(&process));
-        let is_rotten = self.is_rotten.load(Relaxed);
-        let mut coverage = self.coverage.lock();
-        let is_excused = match error {
-            Error::Damaged(_) => {
-                coverage.damage_reports += 1;
-                is_rotten
-            }
-            Error::Full => {
-                coverage.refused_as_full += 1;
-                self.faults.fills
-            }
-            Error::Io(_) => {
-                coverage.io_errors += 1;
-                is_dead
-                    || !is_alone
-                    || self.faults.fills
-                    || self.faults.io_odds + self.faults.sync_odds > 0
-            }
-            Error::Busy => !is_alone,
-            _ => false,
-        };
-        assert!(is_excused || is_rotten, "an error with no cause: {error:?}");
-    }
-
     /// Flips a bit, once later frames vouch for all that was acknowledged: rot in the very last
     /// sync is the one kind that cannot be seen.
     fn rot(&self) {
@@ -419,62 +249,5 @@ impl World {
                 state.flip(name, used[self.dice.noise_below(used.len())], 1 << self.dice.below(8));
             }
         }
-    }
-
-    /// With the faults over, the ledger must work, be sound, and have no key stuck.
-    fn finish(self: &Arc<Self>) {
-        self.set_faults(false);
-        self.machine.state().free = ROOMY;
-        self.tidy_up();
-        let finished = self.settle_everything();
-        assert!(
-            finished.is_ok() || self.is_rotten.load(Relaxed),
-            "it did not recover: {finished:?}"
-        );
-    }
-
-    fn settle_everything(self: &Arc<Self>) -> Result<()> {
-        // Each of a survivor's files can have one old failure left to report.
-        let patiently = |call: &mut dyn FnMut() -> Result<()>| {
-            (0..8).find_map(|_| call().ok()).map_or_else(call, Ok)
-        };
-        for client in &self.clients {
-            if let Some(client) = &mut *client.lock() {
-                patiently(&mut || client.settle_all().and_then(|()| client.committer.tidy()))?;
-            }
-        }
-        let mut last = self.open()?;
-        self.note_time();
-        while last.store.maintain(Effort::Thorough)?.rest.is_zero() {}
-        last.finish_every_key()?;
-        while last.store.maintain(Effort::Thorough)?.rest.is_zero() {}
-
-        let report = last.store.verify()?;
-        if self.is_rotten.load(Relaxed) {
-            return Ok(());
-        }
-        assert!(report.is_sound(), "{report:?}");
-        let present = last
-            .get_all()
-            .into_iter()
-            .filter(|(_, answer)| matches!(answer, Ok(Answer::Found(_))))
-            .count();
-        let listed: Vec<_> =
-            last.store.clone().scan(Filter::default()).collect::<Result<Vec<_>>>()?.concat();
-        assert_eq!(listed.len(), present);
-        let counted = last
-            .store
-            .totals()?
-            .scopes
-            .0
-            .into_values()
-            .map(|counters| counters.completed)
-            .sum::<i64>();
-        let completed = listed.iter().filter(|entry| entry.state == State::Completed).count();
-        assert!(
-            usize::try_from(counted).is_ok_and(|counted| counted >= completed),
-            "{counted} counted of {completed}"
-        );
-        Ok(())
     }
 }

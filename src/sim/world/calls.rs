@@ -1,0 +1,152 @@
+//! What a process does with its turn, and which errors it may meet.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::World;
+use crate::error::{Error, Result};
+use crate::proto::{Action, Answer, Millis, Policy};
+use crate::sim::client::{Client, KEYS, name};
+use crate::store::local::LocalStore;
+use crate::store::{Effort, Store};
+
+impl World {
+    pub(super) fn act(self: &Arc<Self>) {
+        let Some(mut slot) = self.clients[self.dice.pick(&[0, 0, 1, 2])].try_lock() else { return };
+        let is_alone = self.depth.fetch_add(1, Relaxed) == 0;
+        let process = slot.as_ref().map(|client| client.process);
+        let outcome = match slot.as_mut() {
+            None => self.open().map(|client| *slot = Some(client)),
+            Some(_) if is_alone && self.dice.one_in(50) => {
+                slot.take().map_or(Ok(()), |client| self.close(client))
+            }
+            Some(client) => self.call(client),
+        };
+        self.depth.fetch_sub(1, Relaxed);
+        self.trace(|| format!("process {process:?}: {outcome:?}"));
+        if let Err(error) = outcome {
+            self.excuse(&error, process, is_alone);
+        }
+    }
+
+    pub(super) fn open(self: &Arc<Self>) -> Result<Client> {
+        let process = self.machine.spawn();
+        let id = process.id;
+        let store = LocalStore::open(Arc::new(process), self.config.clone(), true);
+        let store = store.inspect_err(|_| self.machine.state().exit(id))?;
+        self.oracle.lock().processes.insert(store.owner(), id);
+        Ok(Client::new(self, id, store))
+    }
+
+    fn close(&self, client: Client) -> Result<()> {
+        let (process, closed) = (client.process, client.store.close());
+        // Its holds end part-way through the drop, which no other process may see.
+        let depth = self.depth.swap(0, Relaxed);
+        drop(client);
+        self.depth.store(depth, Relaxed);
+        self.machine.state().exit(process);
+        closed
+    }
+
+    fn call(&self, client: &mut Client) -> Result<()> {
+        let heard = match self.dice.below(32) {
+            0..=6 => {
+                let effort = self.dice.pick(&[
+                    Effort::Routine,
+                    Effort::Thorough,
+                    Effort::Thorough,
+                    Effort::Minimal,
+                ]);
+                self.note_time();
+                self.trace(|| format!("{effort:?} upkeep"));
+                let swept = client.store.maintain(effort)?.swept;
+                self.coverage.lock().swept += swept;
+                return client.committer.tidy();
+            }
+            7 => {
+                client.drop_hold();
+                return Ok(());
+            }
+            8 | 9 => {
+                self.peek(client);
+                return Ok(());
+            }
+            10..=13 => client.get_all(),
+            _ => {
+                let ops = (0..self.dice.pick(&[1, 1, 2, 6]))
+                    .map(|_| client.random_op(&self.dice))
+                    .collect();
+                client.ask(ops)
+            }
+        };
+        let mut outcome = Ok(());
+        for (op, answer) in heard {
+            match (op.action, answer) {
+                (Action::Settle(..) | Action::Release, Err(Error::Full))
+                    if self.faults.sync_odds + self.faults.io_odds == 0 =>
+                {
+                    panic!("a full disk kept a held key from settling");
+                }
+                (_, Ok(Answer::Granted(_))) => self.coverage.lock().grants += 1,
+                (_, Ok(Answer::Settled(..))) => self.coverage.lock().replays += 1,
+                (_, Ok(_) | Err(Error::Superseded | Error::Unsettled)) => {}
+                (_, Err(error)) => outcome = Err(error),
+            }
+        }
+        outcome
+    }
+
+    /// Ledger time, if it has been seen in this boot; true time, which is no earlier, otherwise.
+    pub(super) fn note_time(&self) -> Millis {
+        let time = self.time.lock();
+        let now = time.truth - time.lag.unwrap_or(0);
+        let alive = self.machine.state().alive.clone();
+        self.oracle.lock().moment(now, &alive).now
+    }
+
+    /// The fast path answers at once, with no sync of its own.
+    fn peek(&self, client: &mut Client) {
+        let ops = [client.op(
+            name(self.dice.below(KEYS.into()).try_into().unwrap()),
+            Action::Get,
+            Policy::default(),
+        )];
+        let depth = self.depth.swap(0, Relaxed);
+        let answer = client
+            .store
+            .peek(&ops[0], self.dice.one_in(2))
+            .filter(|_| self.time.lock().lag.is_some());
+        self.depth.store(depth, Relaxed);
+        if let Some(answer) = answer {
+            let explained = self.decided(&ops, &[Ok(answer)], self.note_time());
+            self.oracle.lock().acknowledged(&explained);
+        }
+    }
+
+    /// Every error must have a cause that the simulation supplied.
+    fn excuse(&self, error: &Error, process: Option<u64>, is_alone: bool) {
+        let is_dead = process.is_none_or(|process| !self.machine.state().alive.contains(&process));
+        let is_rotten = self.is_rotten.load(Relaxed);
+        let mut coverage = self.coverage.lock();
+        let is_excused = match error {
+            Error::Damaged(_) => {
+                coverage.damage_reports += 1;
+                is_rotten
+            }
+            Error::Full => {
+                coverage.refused_as_full += 1;
+                self.faults.fills
+            }
+            Error::Io(_) => {
+                coverage.io_errors += 1;
+                is_dead
+                    || !is_alone
+                    || self.faults.fills
+                    || self.faults.io_odds + self.faults.sync_odds > 0
+            }
+            Error::Busy => !is_alone,
+            _ => false,
+        };
+        assert!(is_excused || is_rotten, "an error with no cause: {error:?}");
+    }
+}
