@@ -158,6 +158,22 @@ async fn a_full_ledger_gives_503_and_goes_on_replaying() {
 }
 
 #[tokio::test]
+async fn a_failing_ledger_gives_503_and_runs_no_handler() {
+    let (work, directory) = (Work::new(), tempfile::tempdir().unwrap());
+    let scope = Ledger::open(directory.path()).unwrap().scope("api");
+    let server = serve(work.router().layer(layer_on(&scope))).await;
+    server.post("k").await.assert_fresh("run 1");
+
+    for file in std::fs::read_dir(directory.path()).unwrap() {
+        std::fs::File::create(file.unwrap().path()).unwrap();
+    }
+    for key in ["new", "k"] {
+        server.post(key).await.assert_problem(503, "ledger-unavailable");
+    }
+    assert_eq!(work.runs(), 1);
+}
+
+#[tokio::test]
 async fn a_draining_ledger_gives_503_and_lets_handlers_finish() {
     let (work, scope) = (Work::held(), scope());
     let server = serve(work.router().layer(layer_on(&scope))).await;
