@@ -6,6 +6,7 @@ mod support;
 
 use std::io::Write;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
 const CONNECTIONS: usize = 64;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 11;
 const PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
@@ -111,8 +112,8 @@ impl Connection {
     }
 }
 
-/// Requests a second, and the number of keys used. With `replay`, it cycles through that many.
-async fn load(address: SocketAddr, body: &[u8], replay: Option<u64>) -> (f64, u64) {
+/// Requests a second, and their number. It cycles through `keys`.
+async fn load(address: SocketAddr, body: &[u8], keys: Range<u64>, replays: bool) -> (f64, u64) {
     let mut connections = Vec::new();
     for _ in 0..CONNECTIONS {
         connections.push(Connection::open(address, body).await);
@@ -120,11 +121,11 @@ async fn load(address: SocketAddr, body: &[u8], replay: Option<u64>) -> (f64, u6
     let (sent, size, started) = (Arc::new(Fresh::default()), body.len(), Instant::now());
     let mut clients = JoinSet::new();
     for mut connection in connections {
-        let sent = sent.clone();
+        let (sent, keys) = (sent.clone(), keys.clone());
         clients.spawn(async move {
             while started.elapsed() < PERIOD {
-                let n = sent.take(1).start % replay.unwrap_or(u64::MAX);
-                assert_eq!(connection.post(n, size).await, replay.is_some());
+                let n = keys.start + sent.take(1).start % (keys.end - keys.start);
+                assert_eq!(connection.post(n, size).await, replays);
             }
         });
     }
@@ -133,34 +134,43 @@ async fn load(address: SocketAddr, body: &[u8], replay: Option<u64>) -> (f64, u6
     (f64::from(u32::try_from(count).unwrap()) / started.elapsed().as_secs_f64(), count)
 }
 
-/// The rates of the bare service, of new keys, and of replays of those keys.
-fn round(client: &Runtime, body: &[u8]) -> [f64; 3] {
-    let (server, address) = serve(service());
-    let (bare, _) = client.block_on(load(address, body, None));
-    drop(server);
-
+/// For each round, the rates of the bare service, of new keys, of replays of those keys, and of
+/// replays of the oldest keys.
+fn rounds(client: &Runtime, body: &[u8]) -> [[f64; 4]; ROUNDS] {
     let directory = support::scratch();
     let ledger = Ledger::open(directory.path().join("ledger")).unwrap();
-    let (_server, address) =
+    let (_server, bare) = serve(service());
+    let (_server, layered) =
         serve(service().layer(IdempotencyLayer::new(ledger.scope("api"), user)));
-    let (new, keys) = client.block_on(load(address, body, None));
-    let (replayed, _) = client.block_on(load(address, body, Some(keys)));
-    [bare, new, replayed]
+    let load = |address, keys, replays| client.block_on(load(address, body, keys, replays));
+
+    // A new ledger grows its journal, and holds its first keys in memory.
+    let mut stored = 0;
+    (0..3).for_each(|_| stored += load(layered, stored..u64::MAX, false).1);
+    let oldest = 0..stored / 2;
+    std::array::from_fn(|_| {
+        let (bare, _) = load(bare, 0..u64::MAX, false);
+        let (new, count) = load(layered, stored..u64::MAX, false);
+        stored += count;
+        let (recent, _) = load(layered, stored - count..stored, true);
+        [bare, new, recent, load(layered, oldest.clone(), true).0]
+    })
 }
 
 fn main() {
     let client = Builder::new_current_thread().enable_all().build().unwrap();
     println!("requests a second at {CONNECTIONS} connections, median of {ROUNDS} rounds\n");
-    println!("| body | no layer | new keys | replays |\n|---|---|---|---|");
+    println!(
+        "| body | no layer | new keys | replays | replays of older keys |\n|---|--:|--:|--:|--:|"
+    );
     for (name, size) in [("1 KB", 1_000), ("1 MB", 1_000_000)] {
-        let body = order(size);
-        let rounds: [_; ROUNDS] = std::array::from_fn(|_| round(&client, &body));
-        let [bare, new, replayed] = [0, 1, 2].map(|column| {
+        let rounds = rounds(&client, &order(size));
+        let [bare, layered @ ..] = [0, 1, 2, 3].map(|column| {
             let mut rates = rounds.map(|rates| rates[column]);
             rates.sort_by(f64::total_cmp);
             rates[ROUNDS / 2]
         });
-        let cell = |rate: f64| format!("{rate:.0} ({:.0}%)", 100.0 * rate / bare);
-        println!("| {name} | {bare:.0} | {} | {} |", cell(new), cell(replayed));
+        let cells = layered.map(|rate| format!("{rate:.0} ({:.0}%)", 100.0 * rate / bare));
+        println!("| {name} | {bare:.0} | {} |", cells.join(" | "));
     }
 }

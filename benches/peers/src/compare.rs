@@ -41,9 +41,14 @@ const ROWS: [(&str, Option<f64>, Workload); 12] = [
     ("batches of 256", Some(3.0), |subject, time| Some(subject.cycles(1, 256, time))),
 ];
 
-/// Long enough for flushes in the stores that have them. The others do all their work at once.
-fn time_for(name: &str) -> Duration {
-    Duration::from_millis(if [OURS, "RocksDB", "fjall"].contains(&name) { 2_000 } else { 700 })
+/// Long enough for onceledger to flush, which takes a lone caller longest. The stores without
+/// flushes do all their work at once.
+fn time_for(name: &str, row: &str) -> Duration {
+    Duration::from_millis(match name {
+        OURS | "RocksDB" | "fjall" if row == "1 thread" || row.starts_with("worker") => 4_000,
+        OURS | "RocksDB" | "fjall" => 2_000,
+        _ => 700,
+    })
 }
 
 pub fn run(wanted: Wanted<'_>) {
@@ -69,7 +74,7 @@ pub fn run(wanted: Wanted<'_>) {
                 (0..5_000).for_each(|_| floor.cycle());
                 floors.push(5_000.0 * batch / started.elapsed().as_secs_f64());
             }
-            workload(subject, time_for(subject.name))
+            workload(subject, time_for(subject.name, row))
         });
 
         // Replays are held against the store with the same kind of cache.

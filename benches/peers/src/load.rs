@@ -243,13 +243,13 @@ impl std::fmt::Display for Figure {
     }
 }
 
-/// Measures each subject in turn, three times over.
+/// Measures each subject in turn, five times over.
 pub fn alternate<S>(
     subjects: &mut [S],
     mut measure: impl FnMut(&mut S) -> Option<f64>,
 ) -> Vec<Option<Figure>> {
     let mut rates = vec![Vec::new(); subjects.len()];
-    for _ in 0..3 {
+    for _ in 0..5 {
         for (subject, rates) in subjects.iter_mut().zip(&mut rates) {
             wait_for_quiet();
             rates.extend(measure(subject));

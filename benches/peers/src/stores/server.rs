@@ -23,17 +23,9 @@ pub(super) fn redis(path: &Path, serves: bool) -> Peer {
     let socket = std::env::temp_dir().join(format!("onceledger-peers-{owner}.sock"));
     let server = serves.then(|| {
         let mut command = Command::new("redis-server");
-        command.args([
-            "--port",
-            "0",
-            "--save",
-            "",
-            "--appendonly",
-            "yes",
-            "--appendfsync",
-            "always",
-            "--unixsocket",
-        ]);
+        command.args("--port 0 --appendonly yes --appendfsync always".split(' '));
+        // Snapshots and rewrites would slow it, and run on into the next store's turn.
+        command.args(["--save", "", "--auto-aof-rewrite-percentage", "0", "--unixsocket"]);
         Server(command.arg(&socket).arg("--dir").arg(path).stdout(Stdio::null()).spawn().unwrap())
     });
     let client = redis::Client::open(format!("unix://{}", socket.display())).unwrap();
