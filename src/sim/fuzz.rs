@@ -36,6 +36,9 @@ pub fn record(bytes: &[u8]) {
     let actions = [
         Action::Get,
         Action::Claim(record.fingerprint, None),
+        Action::Accept(record.fingerprint, None),
+        Action::Examine,
+        Action::Expire,
         Action::Take { limit: 1 },
         Action::Settle(Verdict::Completed, Payload::raw(*b"result")),
         Action::Release,
@@ -53,8 +56,8 @@ pub fn record(bytes: &[u8]) {
         let is_live = record.is_settled() && record.expires() > facts.now;
         assert!(!(is_live && matches!(decision.answer, Ok(Answer::Granted(_)))));
         if let Write::Put(next) = decision.write {
-            let rewritten = rewrite(next);
-            assert!(is_live || Record::decode(&rewritten).is_ok());
+            // Replays count on it that only an erasure changes a settled record.
+            assert!(!is_live && Record::decode(&rewrite(next)).is_ok());
         }
     }
 }
