@@ -226,7 +226,7 @@ impl Builder {
             policy: Arc::new(self.policy.clone()),
             max_payload: self.max_payload,
             options: self,
-            _temporary: temporary,
+            temporary,
         })))
     }
 

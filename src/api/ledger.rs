@@ -39,7 +39,16 @@ pub(super) struct Shared {
     pub max_payload: usize,
     pub options: Builder,
     /// After the driver, so that the files are closed before they are removed.
-    pub _temporary: Option<tempfile::TempDir>,
+    pub temporary: Option<tempfile::TempDir>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // A forked child must leave the directory to its parent.
+        if let Some(directory) = &mut self.temporary {
+            directory.disable_cleanup(self.driver.check_process().is_err());
+        }
+    }
 }
 
 impl Ledger {

@@ -101,6 +101,10 @@ impl List {
     }
 
     pub(super) async fn next_page(&mut self, mode: Mode) -> Option<Result<Vec<Entry>>> {
+        if let Err(error) = self.ledger.driver().check_process() {
+            let stage = std::mem::replace(&mut self.stage, Stage::Finished);
+            return (!matches!(stage, Stage::Finished)).then_some(Err(error));
+        }
         if let Stage::Unstarted(filter) = &self.stage {
             let filter = filter.clone();
             match self.ledger.with_store(mode, |store| Ok(store.scan(filter?))).await {

@@ -48,7 +48,8 @@ impl Scope {
         block_on(self.accept_in(Mode::Blocking, key.as_ref(), request.into()))
     }
 
-    /// The async form of [`accept`](Self::accept). Once polled, it takes effect even if dropped.
+    /// The async form of [`accept`](Self::accept). If it is dropped, the item may or may not be
+    /// accepted, and accepting it again is safe.
     #[expect(clippy::missing_errors_doc)]
     pub async fn accept_async(
         &self,

@@ -1,6 +1,7 @@
 //! Group commit. One caller at a time leads: it takes all that is queued to the store, and hands
 //! out the answers. Callers who may not block leave the lead to a helper thread.
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use super::slot::{Duty, Heard, Slot};
 use super::spinner::Spinner;
 use super::sync::{Condvar, Instant, Mutex, MutexGuard};
 use crate::error::{Error, Result};
-use crate::proto::{Answer, Op};
+use crate::proto::{Answer, Op, Ticket};
 use crate::store::{Counters, Failure, Group};
 
 /// Callers who were just answered are usually on their way back, and one sync can serve them all.
@@ -47,6 +48,9 @@ struct Queue {
     /// Operations that end holds whose holders are gone, and are not known to be durable. They go
     /// first in every synced group until one succeeds, so that no failure leaves a key stuck.
     orphans: Vec<Op>,
+    /// The holds that the last group certainly did not begin. Cancelling one leaves no orphan, or
+    /// callers who time out would pile them up for as long as the store fails.
+    unbegun: HashSet<Ticket>,
     tallies: Vec<(Arc<str>, Counters)>,
     last_error: Option<Error>,
     quorum: usize,
@@ -230,17 +234,20 @@ impl Committer {
         let orphans = if skip_sync { 0 } else { queue.orphans.len() };
         ops.splice(..0, queue.orphans.drain(..orphans));
         let (tallies, draining) = (std::mem::take(&mut queue.tallies), queue.draining);
+        let unbegun_before = std::mem::take(&mut queue.unbegun);
         drop(queue);
 
         let started = Instant::now();
-        let (answers, orphaned) =
+        let Applied { answers, mut orphaned, unbegun } =
             self.apply(&Group { ops: &ops, tallies: &tallies, draining, skip_sync });
         let took = started.elapsed();
+        orphaned.retain(|op| !unbegun.contains(&op.ticket) && !unbegun_before.contains(&op.ticket));
         self.spinner.group_took(took);
 
         let mut queue = self.queue.lock();
         let is_untidy = !orphaned.is_empty();
         queue.orphans.extend(orphaned);
+        queue.unbegun = unbegun;
         queue.last_error =
             answers[..orphans].iter().find_map(|answer| answer.as_ref().err().cloned());
         let in_time =
@@ -261,8 +268,7 @@ impl Committer {
         }
     }
 
-    /// Gives an answer to each operation, and the orphans that the group leaves.
-    fn apply(&self, group: &Group<'_>) -> (Vec<Result<Answer>>, Vec<Op>) {
+    fn apply(&self, group: &Group<'_>) -> Applied {
         // The other callers in the group must hear something, whatever happens.
         let applied = catch_unwind(AssertUnwindSafe(|| (self.apply)(group)))
             .unwrap_or_else(|_| Err(Failure::uncertain(Error::Internal("the store panicked"))));
@@ -272,15 +278,23 @@ impl Committer {
                 (group.ops.iter().map(|_| Err(error.clone())).collect(), uncertain)
             }
         };
-        let may_hold = |op: &Op, answer: &Result<Answer>| match answer {
-            _ if uncertain => true,
-            Ok(_) | Err(Error::Superseded) => false,
-            Err(_) => !op.begins_hold(),
-        };
-        let orphaned = group.ops.iter().zip(&answers).filter(|(op, answer)| may_hold(op, answer));
-        let orphans = orphaned.filter_map(|(op, _)| op.cleanup()).collect();
-        (answers, orphans)
+        let (mut orphaned, mut unbegun) = (Vec::new(), HashSet::new());
+        for (op, answer) in group.ops.iter().zip(&answers) {
+            match answer {
+                Ok(_) | Err(Error::Superseded) if !uncertain => {}
+                Err(_) if !uncertain && op.begins_hold() => drop(unbegun.insert(op.ticket)),
+                _ => orphaned.extend(op.cleanup()),
+            }
+        }
+        Applied { answers, orphaned, unbegun }
     }
+}
+
+/// An answer to each of a group's operations, and what the group leaves for the [`Queue`].
+struct Applied {
+    answers: Vec<Result<Answer>>,
+    orphaned: Vec<Op>,
+    unbegun: HashSet<Ticket>,
 }
 
 /// The answers to one submission. Dropped before [`accept`](Self::accept), it gives back whatever

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
 
+use super::Process;
 use crate::error::{Error, Result};
 use crate::telemetry;
 
@@ -43,7 +44,10 @@ impl Alarm {
 
 /// Dropping it waits for the step that is under way, and starts no other.
 #[derive(Debug)]
-pub(crate) struct Janitor(Option<(Sender<()>, JoinHandle<()>)>);
+pub(crate) struct Janitor {
+    running: Option<(Sender<()>, JoinHandle<()>)>,
+    process: Process,
+}
 
 impl Janitor {
     /// Runs `chore` now, and again after each rest that it asks for.
@@ -81,13 +85,16 @@ impl Janitor {
             }
         };
         let thread = thread::Builder::new().name(name.to_owned()).spawn(work)?;
-        Ok(Self(Some((stop, thread))))
+        Ok(Self { running: Some((stop, thread)), process: Process::current() })
     }
 }
 
 impl Drop for Janitor {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.0.take() {
+        if self.process.has_forked() {
+            // The thread is the parent's, so waiting for it would never end.
+            std::mem::forget(self.running.take());
+        } else if let Some((stop, thread)) = self.running.take() {
             drop(stop);
             // A callback on the janitor's own thread can drop the last handle.
             if thread.thread().id() != thread::current().id() {

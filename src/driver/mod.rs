@@ -5,10 +5,13 @@ mod commit;
 mod interleavings;
 mod janitor;
 mod mode;
+mod process;
 mod signals;
 mod slot;
 mod spinner;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 /// What group commit synchronises with. Its tests swap in a scheduler that they control.
 mod sync {
@@ -27,6 +30,7 @@ use std::time::{Duration, Instant};
 pub(crate) use self::commit::Committer;
 pub(crate) use self::janitor::{Alarm, Janitor, Reporter, report};
 pub(crate) use self::mode::{Mode, block_on};
+use self::process::Process;
 pub(crate) use self::signals::{Holds, Signals};
 pub(crate) use self::slot::Heard;
 pub(crate) use self::tally::{Tallies, Tally};
@@ -55,7 +59,7 @@ pub(crate) struct Driver {
     threads: Option<(Janitor, JoinHandle<()>)>,
     busy_timeout: Duration,
     owner: u64,
-    fork_guard: forkguard::Guard,
+    process: Process,
 }
 
 impl Driver {
@@ -95,7 +99,7 @@ impl Driver {
             committer,
             threads: Some((janitor, helper)),
             busy_timeout,
-            fork_guard: forkguard::Guard::default(),
+            process: Process::current(),
         })
     }
 
@@ -113,14 +117,13 @@ impl Driver {
         Ticket { owner: self.owner, serial }
     }
 
-    /// A forked child shares its parent's locks, and has none of its threads.
     pub(crate) fn check_process(&self) -> Result<()> {
-        // Asking resets a guard, so a copy is asked.
-        if self.fork_guard.clone().detected_fork() { Err(Error::Forked) } else { Ok(()) }
+        if self.process.has_forked() { Err(Error::Forked) } else { Ok(()) }
     }
 
     /// Submits the operations as one group, at once, and gives their answers in order. If the
-    /// future is dropped, whatever they acquired is given back, and the rest still takes effect.
+    /// future is dropped, whatever they acquired is given back, and the rest still takes effect
+    /// unless it was deferred, which a settle never is.
     pub(crate) fn ask(&self, mode: Mode, ops: Vec<Op>) -> impl Future<Output = Vec<Heard>> + '_ {
         let submitted = self.submit(mode, ops);
         self.hear(mode, submitted)
@@ -183,7 +186,9 @@ impl Driver {
     }
 
     pub(crate) fn peek(&self, mode: Mode, op: &Op) -> Option<Answer> {
-        self.check_process().ok()?;
+        if self.process.seems_forked() {
+            return None;
+        }
         self.store.peek(op, mode == Mode::Blocking)
     }
 
@@ -233,13 +238,21 @@ impl Drop for Driver {
             return;
         }
         drop(janitor);
-        self.committer.close();
-        // A task that the helper woke can take the last handle with it.
-        if helper.thread().id() != thread::current().id() {
-            let _ = helper.join();
-        }
         self.committer.add_tallies(self.tallies.drain());
-        if let Err(error) = self.committer.tidy().and(self.store.close()) {
+        // A task that the helper woke can take the last handle with it. The helper cannot wait for
+        // itself, so it is left one last group.
+        let is_helper = helper.thread().id() == thread::current().id();
+        if is_helper {
+            self.committer.let_go(Vec::new(), false);
+        }
+        self.committer.close();
+        let tidied = if is_helper {
+            Ok(())
+        } else {
+            let _ = helper.join();
+            self.committer.tidy()
+        };
+        if let Err(error) = tidied.and(self.store.close()) {
             report(self.reporter.as_ref(), &error);
         }
     }

@@ -9,6 +9,9 @@ use futures_lite::{Stream, StreamExt, stream};
 use http_body::Frame;
 use http_body_util::{BodyExt, BodyStream, LengthLimitError, StreamBody};
 
+/// The most memory that is set aside on the word of a length, before the bytes have come.
+const MOST_TAKEN_ON_TRUST: usize = 2 << 20;
+
 /// Why reading stopped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum End {
@@ -68,7 +71,7 @@ impl Buffer {
         if self.single.is_empty() && self.joined.is_empty() {
             self.single = chunk;
         } else {
-            self.joined.reserve(self.single.len() + promised);
+            self.joined.reserve(self.single.len() + promised.min(MOST_TAKEN_ON_TRUST));
             self.joined.extend_from_slice(&take(&mut self.single));
             self.joined.extend_from_slice(&chunk);
         }

@@ -21,6 +21,8 @@ const MAX_INLINE_BODY: usize = 64 << 10;
 
 pub(super) enum Decision {
     Pass(Request),
+    /// A layer further out holds this very key.
+    Held(Request),
     Run(Attempt, Request),
     Replay(Response),
 }
@@ -52,7 +54,7 @@ impl Options {
         };
         let scope = self.scope_for(&parts)?;
         if is_held_further_out(&parts, &scope, &key) {
-            return Ok(Decision::Pass(Request::from_parts(parts, buffer.into_body())));
+            return Ok(Decision::Held(Request::from_parts(parts, buffer.into_body())));
         }
 
         let body = read(&mut buffer).await?;

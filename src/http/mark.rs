@@ -5,8 +5,6 @@ use std::convert::Infallible;
 use axum::http::StatusCode;
 use axum::response::{IntoResponseParts, Response, ResponseParts};
 
-use super::Problem;
-
 /// A handler's own word on what happened, which overrides what its status would imply. The client
 /// gets the response either way.
 ///
@@ -42,17 +40,23 @@ pub enum Mark {
 impl Mark {
     /// `waited` is whether the response took more than one poll.
     pub(super) fn of(response: &Response, waited: bool, released: &[StatusCode]) -> Self {
-        let (status, extensions) = (response.status(), response.extensions());
-        match (extensions.get::<Self>(), extensions.get::<Problem>()) {
-            (Some(&mark), _) => mark,
-            // Another of these layers, further in, answered in the handler's place.
-            (None, Some(Problem::InDoubt)) => Self::OutcomeUnknown,
-            (None, Some(_)) => Self::NothingHappened,
+        let status = response.status();
+        match response.extensions().get::<Self>() {
+            Some(&mark) => mark,
             _ if !released.contains(&status) => Self::Final,
             // The request had arrived whole, so what timed out is the handler.
             _ if waited && status == StatusCode::REQUEST_TIMEOUT => Self::OutcomeUnknown,
             _ => Self::NothingHappened,
         }
+    }
+
+    /// That nothing happened is true of one request only. A handler that has done its work can pass
+    /// this response on, so only a layer around the same request (`is_nested`) may hear it.
+    pub(super) fn confine(mut response: Response, is_nested: bool) -> Response {
+        if !is_nested && response.extensions().get() == Some(&Self::NothingHappened) {
+            response.extensions_mut().remove::<Self>();
+        }
+        response
     }
 }
 

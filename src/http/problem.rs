@@ -4,6 +4,8 @@ use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderValue, StatusCode, Uri};
 use axum::response::Response;
 
+use super::Mark;
+
 /// Why the layer answered in the handler's place.
 ///
 /// The response is `application/problem+json`, whose `type` is `urn:onceledger:` and the problem's
@@ -130,7 +132,9 @@ impl Problem {
         });
         let mut response = Response::new(body.to_string().into());
         *response.status_mut() = status;
+        let mark = if self == Self::InDoubt { Mark::OutcomeUnknown } else { Mark::NothingHappened };
         response.extensions_mut().insert(self);
+        response.extensions_mut().insert(mark);
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
         if matches!(self, Self::InProgress | Self::LedgerUnavailable) {

@@ -13,7 +13,8 @@ use tracing::Instrument;
 
 use super::guard::Decision;
 use super::layer::Options;
-use super::{Problem, record};
+use super::{Mark, Problem, record};
+use crate::Ctx;
 
 /// A service behind an [`IdempotencyLayer`](super::IdempotencyLayer).
 ///
@@ -50,22 +51,31 @@ where
         let unready = self.inner.clone();
         let mut inner = std::mem::replace(&mut self.inner, unready);
         let options = self.options.clone();
+        let is_nested = request.extensions().get::<Ctx>().is_some();
         Box::pin(async move {
-            let problem = match options.decide(request).await {
-                Ok(Decision::Pass(request)) => return with_boxed_body(inner.call(request)).await,
-                Ok(Decision::Replay(response)) => return Ok(response),
+            let response = match options.decide(request).await {
+                Ok(Decision::Pass(request)) => with_boxed_body(inner.call(request)).await?,
+                Ok(Decision::Held(request)) => {
+                    let mut response = with_boxed_body(inner.call(request)).await?;
+                    // The outer layer settles the key, and must not release what this one would keep.
+                    if !options.released_statuses.contains(&response.status()) {
+                        response.extensions_mut().get_or_insert(Mark::Final);
+                    }
+                    response
+                }
+                Ok(Decision::Replay(response)) => response,
                 Ok(Decision::Run(attempt, request)) => {
                     // A task of its own outlives a client that hangs up, and contains a panic.
                     let handler = async move { with_boxed_body(inner.call(request)).await };
                     let run = record::run(attempt, handler, options.clone());
-                    match tokio::spawn(run.in_current_span()).await {
-                        Ok(response) => return response,
-                        Err(_) => Problem::InDoubt,
-                    }
+                    let ran = tokio::spawn(run.in_current_span()).await;
+                    ran.unwrap_or_else(|_| {
+                        Ok(Problem::InDoubt.response(options.policy_url.as_ref()))
+                    })?
                 }
-                Err(problem) => problem,
+                Err(problem) => problem.response(options.policy_url.as_ref()),
             };
-            Ok(problem.response(options.policy_url.as_ref()))
+            Ok(Mark::confine(response, is_nested))
         })
     }
 }

@@ -11,7 +11,7 @@ use super::time::{Millis, NEVER};
 use super::view::{Cause, State};
 
 /// Names one hold on a key. The caller picks it, so it can undo a claim whose answer it never saw.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 pub(crate) struct Ticket {
     /// The handle whose life the hold shares.
     pub owner: u64,

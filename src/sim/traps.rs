@@ -79,6 +79,21 @@ fn an_erased_result_is_never_replayed_by_another_handle() {
 }
 
 #[test]
+fn an_expired_result_does_not_hide_another_handles_claim() {
+    let (machine, clock) = (Machine::new(0), ManualClock::new());
+    let [reader, claimer] = [0, 1].map(|seed| {
+        LocalStore::open(Arc::new(machine.spawn()), config(&clock, seed), true).unwrap()
+    });
+    let peek = || reader.peek(&op(&reader, 0, Action::Get), true);
+    complete(&reader, 0).unwrap();
+    assert!(peek().is_some());
+
+    clock.advance(std::time::Duration::from_hours(8 * 24));
+    assert!(matches!(claim(&claimer, 0), Ok(Answer::Granted(_))));
+    assert!(peek().is_none());
+}
+
+#[test]
 fn recent_results_replay_without_blocking_after_a_flush_and_erased_ones_do_not() {
     let machine = Machine::new(0);
     let store = open(&machine).unwrap();

@@ -142,6 +142,19 @@ async fn a_broken_stream_is_never_passed_off_as_whole() {
 }
 
 #[tokio::test]
+async fn a_huge_declared_length_takes_no_memory_until_it_arrives() {
+    let server = serve(Work::new().router().layer(layer().max_request_body(usize::MAX))).await;
+    let mut stream = TcpStream::connect(server.0).await.unwrap();
+    let head = "POST /charges HTTP/1.1\r\nidempotency-key: k\r\ncontent-length: 1125899906842624";
+    stream.write_all(format!("{head}\r\n\r\n").as_bytes()).await.unwrap();
+    stream.write_all(&vec![b'x'; 1 << 20]).await.unwrap();
+    stream.shutdown().await.unwrap();
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply).await.unwrap();
+    assert!(reply.contains("body-unreadable"), "{reply}");
+}
+
+#[tokio::test]
 async fn a_full_ledger_gives_503_and_goes_on_replaying() {
     let scope = Ledger::builder().max_size(1 << 20).temporary().unwrap().scope("api");
     let work = Work::new();

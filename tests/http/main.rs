@@ -8,5 +8,6 @@ mod fingerprints;
 mod harness;
 mod keys;
 mod limits;
+mod nesting;
 mod replays;
 mod retries;

@@ -1,6 +1,7 @@
 //! The ledger through its public API. `behaviour` holds for every store; the rest is about files.
 
 mod behaviour;
+mod closing;
 mod fingerprints;
 mod growth;
 mod janitor;

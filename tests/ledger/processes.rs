@@ -94,3 +94,39 @@ fn a_forked_child_cannot_use_the_handle_and_keeps_its_claims_alive() {
         matches!(scope.claim("k", ANY), Ok(Claim::InDoubt(_)))
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "`clone` has no safe interface")]
+fn a_child_that_bypasses_libc_changes_nothing_of_its_parents() {
+    if peer_argument().is_some() {
+        let scope = Ledger::temporary().unwrap().scope("s");
+        for claim in scope.claim_many((0..2000).map(|key| (key.to_string(), ANY))) {
+            granted(claim).complete(&()).unwrap();
+        }
+        let reconciler = scope.reconcile_every(crate::support::HOUR).unwrap();
+        let mut list = scope.list();
+        list.next().unwrap().unwrap();
+        // Otherwise the child could inherit one of the allocator's locks.
+        crate::support::eventually("the other threads sleep", || {
+            let tasks = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+            let stats = tasks.flat_map(|task| std::fs::read_to_string(task.path().join("stat")));
+            stats.filter(|stat| !stat.contains(") S ")).count() == 1
+        });
+        // SAFETY: with no flags but the signal, this is `fork` without libc's handlers.
+        if unsafe { libc::syscall(libc::SYS_clone, libc::SIGCHLD, 0, 0, 0, 0) } == 0 {
+            let refused = (scope.claim("new", ANY).err(), list.find_map(Result::err));
+            drop((reconciler, list, scope));
+            say(format_args!("{refused:?}"));
+            // SAFETY: it ends the process.
+            unsafe { libc::_exit(0) }
+        }
+        // SAFETY: a null status is allowed.
+        unsafe { libc::wait(std::ptr::null_mut()) };
+        return say(scope.ledger().verify().unwrap().records);
+    }
+
+    let mut peer = Peer::start(Scratch::new().ledger());
+    assert_eq!(peer.hear().unwrap(), "(Some(Forked), Some(Forked))");
+    assert_eq!(peer.hear().unwrap(), "2000");
+}

@@ -42,8 +42,9 @@ impl LocalStore {
             Action::Get => Record::decode(found.bytes()),
             _ => Record::decode_brief(found.bytes()),
         };
-        let mut record = Some(record.ok()?);
         let now = self.config.clock.now(replica.anchor?);
+        // Once it has expired, another handle may have claimed the key within the lease.
+        let mut record = Some(record.ok().filter(|record| now < record.expires())?);
         let decision = decide(name, &mut record, op, &self.facts(None, now).ok()?);
         matches!(decision.write, Write::Nothing).then_some(decision.answer.ok()?)
     }
