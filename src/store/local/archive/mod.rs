@@ -36,7 +36,7 @@ use crate::disk::{Disk, Patience};
 use crate::error::{Error, Result};
 
 pub(super) const FILE: &str = "records.redb";
-const WRITER_CACHE: usize = 16 << 20;
+const WRITER_CACHE: usize = 4 << 20;
 
 struct Handle<D> {
     database: Contained<D>,
