@@ -105,6 +105,8 @@ fn a_child_that_bypasses_libc_changes_nothing_of_its_parents() {
             granted(claim).complete(&()).unwrap();
         }
         let reconciler = scope.reconcile_every(crate::support::HOUR).unwrap();
+        // The reconciler's thread holds on to the first ledger, so only this one closes in the child.
+        let unshared = Ledger::temporary().unwrap();
         let mut list = scope.list();
         list.next().unwrap().unwrap();
         // Otherwise the child could inherit one of the allocator's locks.
@@ -116,13 +118,14 @@ fn a_child_that_bypasses_libc_changes_nothing_of_its_parents() {
         // SAFETY: with no flags but the signal, this is `fork` without libc's handlers.
         if unsafe { libc::syscall(libc::SYS_clone, libc::SIGCHLD, 0, 0, 0, 0) } == 0 {
             let refused = (scope.claim("new", ANY).err(), list.find_map(Result::err));
-            drop((reconciler, list, scope));
+            drop((reconciler, list, scope, unshared));
             say(format_args!("{refused:?}"));
             // SAFETY: it ends the process.
             unsafe { libc::_exit(0) }
         }
         // SAFETY: a null status is allowed.
         unsafe { libc::wait(std::ptr::null_mut()) };
+        assert!(unshared.verify().unwrap().is_sound());
         return say(scope.ledger().verify().unwrap().records);
     }
 
