@@ -232,12 +232,12 @@ impl Drop for Driver {
         let Some((janitor, helper)) = self.threads.take() else {
             return;
         };
+        drop(janitor);
         if self.check_process().is_err() {
             // Closing the files here would give up the parent's locks.
-            std::mem::forget((janitor, helper, self.store.clone()));
+            std::mem::forget((helper, self.store.clone()));
             return;
         }
-        drop(janitor);
         self.committer.add_tallies(self.tallies.drain());
         // A task that the helper woke can take the last handle with it. The helper cannot wait for
         // itself, so it is left one last group.

@@ -45,6 +45,7 @@ impl Canon {
         let (members, scratch) = (Vec::with_capacity(16), Vec::with_capacity(capacity.min(1024)));
         Self { bytes: Vec::with_capacity(capacity), members, scratch }
     }
+
     #[expect(clippy::cast_possible_truncation, reason = "LEB128 takes seven bits at a time")]
     pub(super) fn number(&mut self, tag: u8, mut number: u128) {
         self.bytes.push(tag);
