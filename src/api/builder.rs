@@ -135,6 +135,7 @@ impl Builder {
     }
 
     /// How long to wait for another process before giving [`Error::Busy`]: 5 seconds by default.
+    /// A compaction is waited out for as long as it makes progress.
     pub fn busy_timeout(mut self, timeout: Duration) -> Self {
         self.busy_timeout = timeout;
         self
