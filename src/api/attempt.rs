@@ -100,6 +100,22 @@ impl Attempt {
         self.0.end(Action::Abandon(Cause::OutcomeUnknown)).submit(Mode::Async)
     }
 
+    /// Like [`leave_in_doubt`](Self::leave_in_doubt), but keeps what the work said, such as an
+    /// error page or a script's output. Retries [get that](crate::Doubt::failure) until the doubt is
+    /// resolved.
+    ///
+    /// # Errors
+    ///
+    /// As for [`complete`](Self::complete), except that the key is left in doubt.
+    pub fn fail(self, failure: impl IntoPayload) -> Result<()> {
+        block_on(self.0.fail(failure).submit(Mode::Blocking))
+    }
+
+    /// The async form of [`fail`](Self::fail).
+    pub fn fail_async(self, failure: impl IntoPayload) -> impl Future<Output = Result<()>> + Send {
+        self.0.fail(failure).submit(Mode::Async)
+    }
+
     /// A context to hand to the work. It cannot settle the key, and does not keep it held.
     pub fn ctx(&self) -> Ctx {
         self.0.ctx.clone()

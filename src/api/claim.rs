@@ -6,7 +6,7 @@ use super::hold::Hold;
 use super::{Attempt, Doubt, Request, Scope, UNEXPECTED};
 use crate::driver::{Mode, block_on};
 use crate::error::Result;
-use crate::proto::{Action, Answer, Op, Status, Stored, Verdict};
+use crate::proto::{Action, Answer, Examination, Op, Status, Stored, Verdict};
 
 /// The answer to a claim. Only `Granted` allows the work to run.
 #[derive(Debug)]
@@ -167,11 +167,13 @@ impl Scope {
         Ok(match answer {
             Answer::Granted(grant) => Claim::Granted(Attempt(hold(grant))),
             Answer::Settled(Verdict::Completed, stored) => Claim::Completed(stored),
-            Answer::Settled(Verdict::Refused, stored) => Claim::Refused(stored),
+            Answer::Settled(_, stored) => Claim::Refused(stored),
             Answer::Known(status) => Claim::InProgress(*status),
             Answer::Mismatch(status) => Claim::Mismatch(*status),
             Answer::InDoubt(found) => {
-                Claim::InDoubt(Doubt::new(hold(found.grant), found.status, found.quiet_for))
+                let Examination { grant, status, quiet_for, failure, is_held } = *found;
+                let hold = if is_held { hold(grant) } else { hold(grant).unheld() };
+                Claim::InDoubt(Doubt::new(hold, status, quiet_for, failure))
             }
             _ => return Err(UNEXPECTED),
         })

@@ -7,13 +7,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::Scope;
 use super::hold::savable;
 use crate::driver::{Mode, block_on};
 use crate::error::{Error, Result};
-use crate::proto::{Action, Grant, MAX_STEPS, Name, Op, Payload, Ticket, millis};
+use crate::proto::{
+    Action, Downstream, Fingerprint, Grant, MAX_STEPS, Millis, Name, Op, Payload, Ticket, millis,
+};
 use crate::value::IntoPayload;
 
 const MAX_STEP_NAME: usize = 128;
@@ -28,6 +29,9 @@ struct Parts {
     ticket: Ticket,
     attempt: u32,
     token: u64,
+    fingerprint: Fingerprint,
+    downstream: Downstream,
+    retention: Millis,
     request: Option<Payload>,
     steps: Mutex<Vec<(String, Payload)>>,
     downstream_key: OnceLock<String>,
@@ -41,6 +45,9 @@ impl Ctx {
             ticket,
             attempt: grant.attempt,
             token: grant.token,
+            fingerprint: grant.fingerprint,
+            downstream: grant.downstream,
+            retention: grant.retention,
             request: grant.request,
             steps: Mutex::new(grant.steps),
             downstream_key: OnceLock::new(),
@@ -72,8 +79,11 @@ impl Ctx {
         self.0.token
     }
 
-    /// An idempotency key to send to the outside system: 32 hex digits that depend on the scope
-    /// and the key alone, and so are the same in every attempt.
+    /// An idempotency key to send to the outside system, in the form of a UUID.
+    ///
+    /// It is the same in every attempt, and for the same request after the ledger was lost or
+    /// restored. It differs for another request under the same key, and after each
+    /// [`expire`](Scope::expire). A key that release 0.1 stored keeps its 32 hex digits.
     ///
     /// Two applications that share an account there must differ in their scopes or keys.
     pub fn downstream_key(&self) -> &str {
@@ -82,10 +92,17 @@ impl Ctx {
 
     /// A [downstream key](Self::downstream_key) for one of several calls that the work makes.
     pub fn downstream_key_for(&self, step: &str) -> String {
-        let hasher =
-            Sha256::new().chain_update(b"\x01D").chain_update(self.0.name.view().as_bytes());
-        let digest = hasher.chain_update(step).finalize();
-        format!("{:032x}", u128::from_be_bytes(std::array::from_fn(|index| digest[index])))
+        self.0.downstream.key(self.0.name.view(), &self.0.fingerprint, step).text()
+    }
+
+    /// How often the key has been expired by hand.
+    pub(crate) fn generation(&self) -> u32 {
+        self.0.downstream.generation()
+    }
+
+    /// How long the key will be kept once it is settled.
+    pub(crate) fn retention(&self) -> Millis {
+        self.0.retention
     }
 
     /// The request that was [stored](crate::Request::stored) with the key.

@@ -8,7 +8,7 @@ use super::hold::Hold;
 use super::{Attempt, Claim, Ctx, UNEXPECTED};
 use crate::driver::{Mode, block_on};
 use crate::error::Result;
-use crate::proto::{Action, Cause, Millis, Status, Verdict};
+use crate::proto::{Action, Cause, Millis, Payload, Status, Verdict};
 use crate::value::IntoPayload;
 
 /// A key in doubt, held by one caller at a time so that it can ask the outside system.
@@ -32,11 +32,22 @@ pub struct Doubt {
     pub(super) hold: Hold,
     status: Box<Status>,
     quiet_for: Duration,
+    failure: Option<Payload>,
 }
 
 impl Doubt {
-    pub(super) fn new(hold: Hold, status: Status, quiet_for: Millis) -> Self {
-        Self { hold, status: Box::new(status), quiet_for: Duration::from_millis(quiet_for) }
+    pub(super) fn new(
+        hold: Hold,
+        status: Status,
+        quiet_for: Millis,
+        failure: Option<Payload>,
+    ) -> Self {
+        Self {
+            hold,
+            status: Box::new(status),
+            quiet_for: Duration::from_millis(quiet_for),
+            failure,
+        }
     }
 
     /// Why the key is in doubt.
@@ -53,6 +64,12 @@ impl Doubt {
     /// the last request may still be on its way, so "not found" proves nothing.
     pub fn quiet_for(&self) -> Duration {
         self.quiet_for
+    }
+
+    /// What the attempt said when it [failed](Attempt::fail). `None` if it said nothing, as when
+    /// its process died.
+    pub fn failure(&self) -> Option<&Payload> {
+        self.failure.as_ref()
     }
 
     /// Records that the work was done after all.

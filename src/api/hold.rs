@@ -31,16 +31,33 @@ impl Hold {
         Self { ctx: Ctx::new(scope.clone(), name, ticket, grant), mode, stage: Stage::Idle }
     }
 
+    /// For a doubt that was reported without being handed over, so there is nothing to end.
+    pub(super) fn unheld(mut self) -> Self {
+        self.stage = Stage::Ended;
+        self
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.stage != Stage::Ended
+    }
+
     pub(super) fn deliver(&mut self) {
         self.stage = Stage::Working;
     }
 
-    /// An outcome that cannot be saved still settles the key, since the work has run.
     pub(super) fn settle(self, verdict: Verdict, result: impl IntoPayload) -> Ending {
+        self.end_saying(result, |result| Action::Settle(verdict, result))
+    }
+
+    pub(super) fn fail(self, failure: impl IntoPayload) -> Ending {
+        self.end_saying(failure, Action::Fail)
+    }
+
+    /// What cannot be saved still ends the hold, since the work has run.
+    fn end_saying(self, said: impl IntoPayload, action: impl FnOnce(Payload) -> Action) -> Ending {
         let limit = self.ctx.scope().ledger().max_payload();
-        let (result, unsaved) = savable(result.into_payload(), "result in bytes", limit);
-        let action = Action::Settle(verdict, result);
-        Ending { hold: self, action, unsaved }
+        let (said, unsaved) = savable(said.into_payload(), "result in bytes", limit);
+        Ending { hold: self, action: action(said), unsaved }
     }
 
     pub(super) fn end(self, action: Action) -> Ending {
@@ -110,8 +127,8 @@ impl Ending {
     pub(super) fn split(mut self) -> (Op, Ended) {
         let outcome = match self.action {
             Action::Settle(Verdict::Completed, _) => "completed",
-            Action::Settle(Verdict::Refused, _) => "refused",
-            Action::Abandon(_) => "unknown",
+            Action::Settle(..) => "refused",
+            Action::Abandon(_) | Action::Fail(_) => "unknown",
             _ => "released",
         };
         telemetry::count("onceledger_settles_total", &self.scope().0.tally.scope, outcome);

@@ -3,7 +3,7 @@
 use super::{Claim, Doubt, Scope, UNEXPECTED};
 use crate::driver::{Mode, block_on};
 use crate::error::{Error, Result};
-use crate::proto::{Action, Answer, Entry, Name, State};
+use crate::proto::{Action, Answer, Entry, Millis, Name, Op, State};
 
 impl Scope {
     /// What is stored about `key`, or `None` if it is absent. Changes nothing.
@@ -48,18 +48,26 @@ impl Scope {
     ///
     /// As for [`claim`](Self::claim).
     pub fn take_doubt(&self, key: impl AsRef<[u8]>) -> Result<Option<Doubt>> {
-        block_on(self.take_doubt_in(Mode::Blocking, self.name(key.as_ref())?))
+        block_on(self.take_doubt_in(Mode::Blocking, self.name(key.as_ref())?, 0))
     }
 
     /// The async form of [`take_doubt`](Self::take_doubt).
     #[expect(clippy::missing_errors_doc)]
     pub async fn take_doubt_async(&self, key: impl AsRef<[u8]>) -> Result<Option<Doubt>> {
-        self.take_doubt_in(Mode::Async, self.name(key.as_ref())?).await
+        self.take_doubt_in(Mode::Async, self.name(key.as_ref())?, 0).await
     }
 
-    pub(super) async fn take_doubt_in(&self, mode: Mode, name: Name) -> Result<Option<Doubt>> {
+    pub(super) async fn take_doubt_in(
+        &self,
+        mode: Mode,
+        name: Name,
+        examine_after: Millis,
+    ) -> Result<Option<Doubt>> {
         let _expected = self.driver().holds.expect();
-        let (op, answer) = self.driver().ask_one(mode, self.op(name, Action::Examine)).await;
+        let (op, answer) = self
+            .driver()
+            .ask_one(mode, Op { examine_after, ..self.op(name, Action::Examine) })
+            .await;
         match answer? {
             Answer::Nothing => Ok(None),
             answer => match self.claim_from(mode, &op, answer)? {
@@ -71,6 +79,9 @@ impl Scope {
 
     /// Forgets a settled or paused key now, history and all, so that its work can run again.
     /// False if it was absent.
+    ///
+    /// The key's next use gets another [downstream key](crate::Ctx::downstream_key), so that the
+    /// outside system does not take it for a retry. For that, the ledger keeps a digest of the key.
     ///
     /// # Errors
     ///

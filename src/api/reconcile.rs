@@ -10,7 +10,7 @@ use futures_lite::FutureExt;
 use super::{Claim, Ctx, Doubt, Scope};
 use crate::driver::{Alarm, Janitor, Mode, block_on, report};
 use crate::error::{Error, Result};
-use crate::proto::{Action, Op, Payload, Verdict};
+use crate::proto::{Action, Millis, NEVER, Op, Payload, Verdict, millis};
 use crate::value::IntoPayload;
 
 /// What a reconcile hook found out.
@@ -131,6 +131,11 @@ impl Scope {
         self.0.hook.is_some() || self.0.policy.retry_cap.is_some()
     }
 
+    /// How long a doubt must have been quiet for the hook to be asked about it.
+    pub(super) fn hook_age(&self) -> Millis {
+        self.0.hook.as_ref().map_or(NEVER, |hook| millis(hook.min_age))
+    }
+
     fn with_hook(
         &self,
         min_age: Duration,
@@ -199,7 +204,9 @@ impl Scope {
         let (mut doubts, mut pass) = (self.doubts(), Reconciled::default());
         while let Some(entry) = doubts.next_in(mode).await {
             let entry = entry?;
-            let Some(doubt) = self.of_entry(&entry).take_doubt_in(mode, entry.name).await? else {
+            let scope = self.of_entry(&entry);
+            let doubt = scope.take_doubt_in(mode, entry.name, self.hook_age()).await?;
+            let Some(doubt) = doubt.filter(|doubt| doubt.hold.is_held()) else {
                 pass.held += 1;
                 continue;
             };
@@ -243,7 +250,8 @@ impl Scope {
             Some(Resolution::Hold) | None => return Ok(Claim::InDoubt(doubt)),
         };
         took_effect(resolved)?;
-        let (op, answer) = self.driver().ask_one(mode, self.op(op.name, op.action)).await;
+        let again = Op { ticket: self.driver().ticket(), ..op };
+        let (op, answer) = self.driver().ask_one(mode, again).await;
         self.claim_from(mode, &op, answer?)
     }
 

@@ -24,6 +24,8 @@ use crate::proto::{Action, Answer, Fingerprint, Op, Payload};
 pub struct Request {
     fingerprint: Fingerprint,
     payload: Option<Payload>,
+    /// Whether the caller may resolve a doubt by hand, and so must be given it to hold.
+    holds_doubts: bool,
 }
 
 impl Request {
@@ -38,19 +40,23 @@ impl Request {
 
     /// Stores `payload` until the key is settled, under a fingerprint of your choosing.
     pub fn new(fingerprint: Fingerprint, payload: Payload) -> Self {
-        let payload = Some(payload);
-        Self { fingerprint, payload }
+        Self { payload: Some(payload), ..fingerprint.into() }
     }
 
     /// What a retry must match.
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
     }
+
+    /// For a caller that leaves doubts to the hook, and only reads those that it is given.
+    pub(crate) fn leaving_doubts(self) -> Self {
+        Self { holds_doubts: false, ..self }
+    }
 }
 
 impl From<Fingerprint> for Request {
     fn from(fingerprint: Fingerprint) -> Self {
-        Self { fingerprint, payload: None }
+        Self { fingerprint, payload: None, holds_doubts: true }
     }
 }
 
@@ -64,7 +70,9 @@ impl Scope {
     ) -> Result<Op> {
         let size = request.payload.as_ref().map_or(0, |payload| payload.bytes.len());
         Error::check_size("stored request in bytes", size, self.ledger().max_payload())?;
-        Ok(self.op(self.name(key)?, action(request.fingerprint, request.payload)))
+        let examine_after = if request.holds_doubts { 0 } else { self.hook_age() };
+        let op = self.op(self.name(key)?, action(request.fingerprint, request.payload));
+        Ok(Op { examine_after, ..op })
     }
 
     pub(super) fn request_ops<K: AsRef<[u8]>, R: Into<Request>>(

@@ -74,14 +74,36 @@ impl Scope {
         self.with_policy(|policy| policy.deadline = millis(deadline))
     }
 
-    /// Runs work in doubt again, until it has had `max_attempts`. Only for work that is safe to
-    /// repeat, for instance because the other side knows its
-    /// [`downstream_key`](crate::Ctx::downstream_key). It replaces any reconcile hook.
+    /// Runs work in doubt again, until it has had `max_attempts` or an hour has passed since its
+    /// first doubt. It replaces any reconcile hook.
+    ///
+    /// This is only for work that is safe to repeat, for instance because the other side knows its
+    /// [`downstream_key`](crate::Ctx::downstream_key). Gateways forget those keys, which is the
+    /// reason for the hour; [`retry_doubts_within`](Self::retry_doubts_within) changes it.
     pub fn retry_doubts(&self, max_attempts: u32) -> Self {
         self.with(|parts| {
             Arc::make_mut(&mut parts.policy).retry_cap = Some(max_attempts);
             parts.hook = None;
         })
+    }
+
+    /// How long after a key's first doubt [`retry_doubts`](Self::retry_doubts) may run it again.
+    /// Later, the key stays in doubt as [`TooLateToRetry`](crate::Cause::TooLateToRetry).
+    ///
+    /// Keep it well below the time for which the other side remembers a downstream key. For work
+    /// that is harmless to repeat at any time, use [`FOREVER`](crate::FOREVER). If a holder dies,
+    /// nobody sees when, so the time counts from the start of its attempt.
+    pub fn retry_doubts_within(&self, window: Duration) -> Self {
+        self.with_policy(|policy| policy.retry_window = millis(window))
+    }
+
+    /// Lets a key that was first claimed through this scope become absent once its doubt has
+    /// stood for `span`. Its work can then run again, whether or not it happened.
+    ///
+    /// By default a doubt stands until it is resolved. Forgetting suits work where a late repeat
+    /// costs less than an operator's time, such as a notification.
+    pub fn forget_doubts_after(&self, span: Duration) -> Self {
+        self.with_policy(|policy| policy.forget_after = millis(span))
     }
 
     /// Has [`claim`](Self::claim) and [`run`](Self::run) wait up to `timeout` for a duplicate
@@ -158,7 +180,7 @@ impl Scope {
 
     pub(super) fn op_under(&self, ticket: Ticket, name: Name, action: Action) -> Op {
         let policy = self.0.policy.clone();
-        Op { name, ticket, action, policy }
+        Op { name, ticket, action, policy, examine_after: 0 }
     }
 }
 

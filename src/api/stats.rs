@@ -102,8 +102,10 @@ impl Ledger {
     async fn stats_in(&self, mode: Mode) -> Result<Stats> {
         let text = |scope: &[u8]| String::from_utf8_lossy(scope).into_owned();
         let totals = self.with_store(mode, |store| store.totals()).await?;
-        let counted =
-            totals.scopes.0.into_iter().filter(|(_, counters)| *counters != Counters::default());
+        // The marks of expired keys are counted under no scope.
+        let counted = totals.scopes.0.into_iter();
+        let counted = counted
+            .filter(|(scope, counters)| !scope.is_empty() && *counters != Counters::default());
         let mut stats = Stats {
             scopes: counted
                 .map(|(scope, counters)| (text(&scope), ScopeStats::from_counters(counters)))

@@ -131,7 +131,7 @@ impl Memory {
         let decision = decide(name, &mut record, op, &facts);
         match decision.write {
             Write::Nothing => {}
-            Write::Delete => drop(self.records.remove(name.key())),
+            Write::Delete(_) => drop(self.records.remove(name.key())),
             Write::Put(record) => record.encode(
                 self.records.entry(name.key().to_vec()).insert_entry(Vec::new()).into_mut(),
             ),
@@ -186,7 +186,13 @@ impl Rig {
 
 fn op(key: u8, serial: u64, action: Action) -> Vec<Op> {
     let name = ScopePath::default().name(&[key]).unwrap();
-    vec![Op { name, ticket: Ticket { owner: 1, serial }, action, policy: Arc::default() }]
+    vec![Op {
+        name,
+        ticket: Ticket { owner: 1, serial },
+        action,
+        policy: Arc::default(),
+        examine_after: 0,
+    }]
 }
 
 fn claim(key: u8, serial: u64) -> Vec<Op> {

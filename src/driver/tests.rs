@@ -15,6 +15,7 @@ fn claim(serial: u64) -> Vec<Op> {
         ticket: Ticket { owner: 1, serial },
         action: Action::Claim(Fingerprint::NONE, None),
         policy: Arc::default(),
+        examine_after: 0,
     }]
 }
 

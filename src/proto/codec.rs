@@ -5,13 +5,28 @@ use bincode::enc::write::Writer;
 use bincode::error::EncodeError;
 use bincode::{BorrowDecode, Encode};
 
+use super::downstream::Downstream;
 use super::name::NameRef;
 use super::payload::Fingerprint;
-use super::record::Record;
+use super::record::{Before, Phase, Record};
+use super::time::NEVER;
 
 const REQUEST: u8 = 1;
 const STEP: u8 = 2;
 const HISTORY: u8 = 3;
+const FIRST_DOUBT: u8 = 4;
+const FAILURE: u8 = 5;
+
+/// A record's flags. Format 1 had only the first, so its records are valid as they stand.
+mod flag {
+    pub const QUEUED: u8 = 1;
+    pub const CORRECTABLE: u8 = 2;
+    /// The generation of its downstream key follows.
+    pub const GENERATION: u8 = 4;
+    /// How long its doubts stand follows.
+    pub const FORGETS: u8 = 8;
+    pub const ALL: u8 = 15;
+}
 
 /// Bytes that are not what they should be.
 #[derive(Debug)]
@@ -67,7 +82,18 @@ impl<'a> Record<'a> {
         out.extend_from_slice(&self.fingerprint.digest);
         let age = self.since.wrapping_sub(self.created);
         let times = (self.created, age, self.retention);
-        encode((&self.phase, self.attempt, self.token, times, self.queued), out);
+        let has_generation = self.downstream != Downstream::Format1;
+        let flags = (u8::from(self.queued) * flag::QUEUED)
+            | (u8::from(self.correctable) * flag::CORRECTABLE)
+            | (u8::from(has_generation) * flag::GENERATION)
+            | (u8::from(self.forget_after != NEVER) * flag::FORGETS);
+        encode((&self.phase, self.attempt, self.token, times, flags), out);
+        if has_generation {
+            encode(self.downstream.generation(), out);
+        }
+        if self.forget_after != NEVER {
+            encode(self.forget_after, out);
+        }
 
         if let Some(request) = self.request {
             extension(REQUEST, out, |out| encode(request, out));
@@ -80,6 +106,12 @@ impl<'a> Record<'a> {
                 encode(transition, out);
             }
         });
+        if let Some(first_doubt) = self.first_doubt {
+            extension(FIRST_DOUBT, out, |out| encode(first_doubt, out));
+        }
+        if let Some(failure) = self.failure {
+            extension(FAILURE, out, |out| encode(failure, out));
+        }
         for &(tag, bytes) in &self.unknown {
             extension(tag, out, |out| out.extend_from_slice(bytes));
         }
@@ -100,8 +132,16 @@ impl<'a> Record<'a> {
                         record.history.push(decode_prefix(&mut body)?);
                     }
                 }
+                FIRST_DOUBT => record.first_doubt = Some(decode(body)?),
+                FAILURE => record.failure = Some(decode(body)?),
                 _ => record.unknown.push((tag, body)),
             }
+        }
+        // Format 1 did not keep the time of the first doubt. It cannot have been earlier than this.
+        if matches!(record.phase, Phase::InDoubt { .. })
+            || record.run().is_some_and(|run| matches!(run.before, Before::InDoubt { .. }))
+        {
+            record.first_doubt.get_or_insert(record.created);
         }
         Ok(record)
     }
@@ -115,22 +155,27 @@ impl<'a> Record<'a> {
         let (name, rest) = NameRef::split(bytes).ok_or(Malformed)?;
         let (&[version, digest @ ..], mut rest) =
             rest.split_first_chunk::<33>().ok_or(Malformed)?;
-        let (phase, attempt, token, times, queued) = decode_prefix(&mut rest)?;
+        let (phase, attempt, token, times, flags): (_, _, _, _, u8) = decode_prefix(&mut rest)?;
         let (created, age, retention): (u64, u64, u64) = times;
+        if flags > flag::ALL {
+            return Err(Malformed);
+        }
+        let has = |flag| flags & flag != 0;
         let record = Self {
-            name,
-            fingerprint: Fingerprint { version, digest },
-            phase,
             attempt,
             token,
             created,
             since: created.wrapping_add(age),
             retention,
-            queued,
-            request: None,
-            steps: Vec::new(),
-            history: Vec::new(),
-            unknown: Vec::new(),
+            queued: has(flag::QUEUED),
+            correctable: has(flag::CORRECTABLE),
+            downstream: if has(flag::GENERATION) {
+                Downstream::Generation(decode_prefix(&mut rest)?)
+            } else {
+                Downstream::Format1
+            },
+            forget_after: if has(flag::FORGETS) { decode_prefix(&mut rest)? } else { NEVER },
+            ..Self::new(name, Fingerprint::stored(version, digest), phase)
         };
         Ok((record, rest))
     }

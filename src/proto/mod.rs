@@ -1,6 +1,7 @@
 //! Records, operations and the state machine. Nothing here does I/O, reads a clock or takes a lock.
 
 mod codec;
+mod downstream;
 mod history;
 mod machine;
 mod name;
@@ -13,10 +14,11 @@ mod time;
 mod view;
 
 pub(crate) use codec::{Malformed, decode, decode_prefix, encode};
+pub(crate) use downstream::{Downstream, Mark};
 pub use history::{Event, Reason};
 pub(crate) use machine::{Decision, Facts, Gate, Growth, Write, decide, distrust, observe};
 pub(crate) use name::{Name, NameRef, ScopePath};
-pub(crate) use op::{Action, Answer, Grant, Op, Verdict};
+pub(crate) use op::{Action, Answer, Examination, Grant, Op, Verdict};
 pub(crate) use payload::Codec;
 pub use payload::{Fingerprint, Payload};
 pub(crate) use policy::Policy;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use sha2::{Digest, Sha256};
+
 use crate::error::{Error, Result};
 
 const MAX_KEY: usize = 1024;
@@ -109,6 +111,17 @@ impl<'a> NameRef<'a> {
 
     pub(crate) fn scope_path(self) -> ScopePath {
         ScopePath(self.scope().to_vec())
+    }
+
+    /// Where this key's [mark](super::Mark) is filed: outside every scope, under a digest, so that
+    /// nothing of an expired key's text is kept.
+    pub(crate) fn mark_name(self) -> Name {
+        let digest = Sha256::new().chain_update(b"\x02M").chain_update(self.0).finalize();
+        ScopePath::default().name_unchecked(&digest[..16])
+    }
+
+    pub(crate) fn is_mark(self) -> bool {
+        self.scope().is_empty()
     }
 
     pub(crate) fn top_scope(self) -> &'a [u8] {

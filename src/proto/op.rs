@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::downstream::Downstream;
 use super::name::Name;
 use super::payload::{Fingerprint, Payload};
 use super::policy::Policy;
@@ -17,18 +18,25 @@ pub(crate) struct Op {
     pub ticket: Ticket,
     pub action: Action,
     pub policy: Arc<Policy>,
+    /// How long a doubt must have been quiet for the caller to act on it. A younger one is only
+    /// reported, which takes no hold and so needs no write.
+    pub examine_after: Millis,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Completed,
     Refused,
+    /// Refused for a fault in the request itself, so that a corrected one may take the key over.
+    Correctable,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
     Get,
     Expire,
+    /// Deletes the record if the key has become absent. It is how a store drops a forgotten doubt.
+    Sweep,
     Accept(Fingerprint, Option<Payload>),
 
     // These create a hold.
@@ -40,6 +48,8 @@ pub(crate) enum Action {
 
     // These need one.
     Settle(Verdict, Payload),
+    /// Puts the key in doubt, with what the attempt said.
+    Fail(Payload),
     Release,
     Renew(Millis),
     /// Saves a recovery point, unless that takes all of them past `limit` bytes.
@@ -64,12 +74,13 @@ impl Op {
             Action::Claim(..) | Action::Take { .. } | Action::Examine | Action::Retry => {
                 Action::Cancel
             }
-            Action::Settle(..) | Action::Release | Action::DidNotHappen => {
+            Action::Settle(..) | Action::Fail(_) | Action::Release | Action::DidNotHappen => {
                 Action::Abandon(Cause::NotRecorded)
             }
             Action::Abandon(_) | Action::Cancel => self.action.clone(),
             Action::Get
             | Action::Expire
+            | Action::Sweep
             | Action::Accept(..)
             | Action::Renew(_)
             | Action::Step { .. } => {
@@ -81,6 +92,7 @@ impl Op {
             ticket: self.ticket,
             action,
             policy: self.policy.clone(),
+            examine_after: 0,
         })
     }
 
@@ -104,17 +116,23 @@ impl Op {
 pub(crate) struct Grant {
     pub attempt: u32,
     pub token: u64,
+    pub fingerprint: Fingerprint,
+    pub downstream: Downstream,
+    pub retention: Millis,
     pub request: Option<Payload>,
     pub steps: Vec<(String, Payload)>,
 }
 
-/// A doubt that the caller now holds.
+/// A doubt that the caller has met.
 #[derive(Debug)]
 pub(crate) struct Examination {
     pub grant: Grant,
     pub status: Status,
     /// How long the work has been known not to be running.
     pub quiet_for: Millis,
+    pub failure: Option<Payload>,
+    /// False if it was too young for the caller to act on.
+    pub is_held: bool,
 }
 
 pub(crate) enum Answer {
@@ -127,7 +145,7 @@ pub(crate) enum Answer {
     Taken(Vec<(Name, Grant)>),
     InDoubt(Box<Examination>),
     Settled(Verdict, Stored),
-    /// Settled, but there was no room for the result.
+    /// Done, but there was no room for the result or the failure.
     ResultDropped,
     /// To a claim, in progress; to `accept`, a duplicate.
     Known(Box<Status>),

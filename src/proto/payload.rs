@@ -1,16 +1,52 @@
 //! Users' data as the ledger carries it. `value` holds the ways to make and read it.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use bincode::{BorrowDecode, Decode, Encode};
 
 /// A digest of a request, which tells a retry from another request under the same key.
 ///
 /// `Display` gives the digest in hex. Fingerprints are stable across releases and platforms.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 pub struct Fingerprint {
     pub(crate) version: u8,
     pub(crate) digest: [u8; 32],
+    /// The same request's digest under version 1. `None` matches any record of that version.
+    pub(crate) version_1: Option<[u8; 32]>,
+}
+
+impl Fingerprint {
+    pub(crate) const VERSION: u8 = 2;
+
+    pub(crate) const fn stored(version: u8, digest: [u8; 32]) -> Self {
+        Self { version, digest, version_1: Some(digest) }
+    }
+
+    /// Whether this request is a retry of the one that a key was `stored` for.
+    ///
+    /// Unlike `==`, it compares under the version of fingerprints that the key was stored with.
+    pub fn matches(&self, stored: &Self) -> bool {
+        if stored.version < Self::VERSION {
+            self.version_1.is_none_or(|digest| digest == stored.digest)
+        } else {
+            self.digest == stored.digest
+        }
+    }
+}
+
+impl PartialEq for Fingerprint {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl Eq for Fingerprint {}
+
+impl Hash for Fingerprint {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
+    }
 }
 
 impl fmt::Display for Fingerprint {

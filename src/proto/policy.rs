@@ -9,6 +9,10 @@ pub(crate) struct Policy {
     pub deadline: Millis,
     /// Work in doubt runs again while it has had fewer attempts than this.
     pub retry_cap: Option<u32>,
+    /// It runs again only for this long after its first doubt.
+    pub retry_window: Millis,
+    /// How long a doubt stands before its key becomes absent.
+    pub forget_after: Millis,
     /// A queued item that is released after this many attempts is set aside.
     pub delivery_cap: u32,
     pub first_delay: Millis,
@@ -23,6 +27,8 @@ impl Default for Policy {
             retention: 7 * 24 * 3_600_000,
             deadline: NEVER,
             retry_cap: None,
+            retry_window: 3_600_000,
+            forget_after: NEVER,
             delivery_cap: 25,
             first_delay: 1_000,
             longest_delay: 3_600_000,

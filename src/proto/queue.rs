@@ -5,7 +5,6 @@ use bincode::{Decode, Encode};
 use super::op::{Action, Op};
 use super::record::{Phase, Record, Ticket};
 use super::time::Millis;
-use super::view::Cause;
 
 /// Where a record stands in its scope's queue. Stores index records by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -52,7 +51,7 @@ impl Record<'_> {
         }
         match (self.phase, self.hold()) {
             (Phase::Accepted { due }, _) => Some(Lane::Waiting { due }),
-            (Phase::InDoubt { doubt, .. }, _) if doubt.cause == Cause::OutOfAttempts => None,
+            (Phase::InDoubt { doubt, .. }, _) if doubt.cause.is_set_aside() => None,
             (_, Some(hold)) => {
                 Some(Lane::Started { due: hold.deadline, holder: Some(hold.ticket) })
             }

@@ -4,6 +4,7 @@
 
 use bincode::{BorrowDecode, Decode, Encode};
 
+use super::downstream::Downstream;
 use super::history::Transition;
 use super::name::NameRef;
 use super::payload::{Blob, Fingerprint};
@@ -97,6 +98,15 @@ pub(crate) struct Record<'a> {
     pub retention: Millis,
     /// Whether the key came through `accept`, and so returns to the queue when released.
     pub queued: bool,
+    /// Whether it was refused in a way that lets a different request take the key over.
+    pub correctable: bool,
+    pub downstream: Downstream,
+    /// How long a doubt stands before the key becomes absent.
+    pub forget_after: Millis,
+    /// When the key was first in doubt, unless that has been resolved since.
+    pub first_doubt: Option<Millis>,
+    /// What the attempt in doubt said when it failed.
+    pub failure: Option<Blob<'a>>,
     pub request: Option<Blob<'a>>,
     pub steps: Vec<Step<'a>>,
     pub history: Vec<Transition<'a>>,
@@ -104,7 +114,30 @@ pub(crate) struct Record<'a> {
     pub unknown: Vec<(u8, &'a [u8])>,
 }
 
-impl Record<'_> {
+impl<'a> Record<'a> {
+    pub(super) fn new(name: NameRef<'a>, fingerprint: Fingerprint, phase: Phase<'a>) -> Self {
+        Self {
+            name,
+            fingerprint,
+            phase,
+            attempt: 0,
+            token: 0,
+            created: 0,
+            since: 0,
+            retention: NEVER,
+            queued: false,
+            correctable: false,
+            downstream: Downstream::Generation(0),
+            forget_after: NEVER,
+            first_doubt: None,
+            failure: None,
+            request: None,
+            steps: Vec::new(),
+            history: Vec::new(),
+            unknown: Vec::new(),
+        }
+    }
+
     pub(crate) fn state(&self) -> State {
         match self.phase {
             Phase::Accepted { .. } => State::Accepted,
@@ -120,8 +153,15 @@ impl Record<'_> {
         self.state().is_settled()
     }
 
+    /// When the key becomes absent. Of unsettled keys, only a doubt that is to be forgotten does.
     pub(crate) fn expires(&self) -> Millis {
-        if self.is_settled() { self.since.saturating_add(self.retention) } else { NEVER }
+        match self.phase {
+            Phase::Completed(_) | Phase::Refused(_) => self.since.saturating_add(self.retention),
+            Phase::InDoubt { doubt, examiner: None, .. } => {
+                doubt.noticed.saturating_add(self.forget_after)
+            }
+            _ => NEVER,
+        }
     }
 
     /// The hold whose owner's life bears on the next decision.

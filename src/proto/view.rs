@@ -6,9 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use bincode::{Decode, Encode};
 
+use super::downstream::DownstreamKey;
 use super::history::Event;
 use super::name::Name;
-use super::payload::{Fingerprint, Payload};
+use super::payload::{Blob, Fingerprint, Payload};
 use super::record::{Phase, Record};
 use super::time::{Millis, NEVER, system_time};
 
@@ -67,6 +68,16 @@ pub enum Cause {
     NotRecorded,
     /// The key has used up its attempts, and waits for a person or a hook.
     OutOfAttempts,
+    /// The [time for retries](crate::Scope::retry_doubts_within) is over, and the key waits for a
+    /// person or a hook.
+    TooLateToRetry,
+}
+
+impl Cause {
+    /// Whether retries have given up on the key.
+    pub(crate) fn is_set_aside(self) -> bool {
+        matches!(self, Self::OutOfAttempts | Self::TooLateToRetry)
+    }
 }
 
 impl fmt::Display for Cause {
@@ -79,6 +90,7 @@ impl fmt::Display for Cause {
             Self::OutcomeUnknown => "the outcome is unknown",
             Self::NotRecorded => "the outcome could not be saved",
             Self::OutOfAttempts => "out of attempts",
+            Self::TooLateToRetry => "too late to retry",
         })
     }
 }
@@ -106,8 +118,16 @@ pub struct Status {
     pub age: Duration,
     /// When its holder's deadline passes, if it has one.
     pub deadline: Option<SystemTime>,
-    /// When it becomes absent; `None` if it is unsettled or kept forever.
+    /// When it becomes absent, if it ever does in its present state.
     pub expires_at: Option<SystemTime>,
+    downstream_key: DownstreamKey,
+}
+
+impl Status {
+    /// The [downstream key](crate::Ctx::downstream_key) that its attempts are given.
+    pub fn downstream_key(&self) -> String {
+        self.downstream_key.text()
+    }
 }
 
 /// The outcome that a settled key replays. Dereferences to its [`Payload`].
@@ -149,6 +169,7 @@ pub struct Entry {
     pub(crate) name: Name,
     status: Status,
     result: Option<Payload>,
+    failure: Option<Payload>,
     request: Option<Payload>,
     steps: Vec<(String, Payload)>,
     history: Vec<Event>,
@@ -168,6 +189,11 @@ impl Entry {
     /// The result of a completed key, or the reason of a refused one.
     pub fn result(&self) -> Option<&Payload> {
         self.result.as_ref()
+    }
+
+    /// What the attempt in doubt said when it [failed](crate::Attempt::fail), if anything.
+    pub fn failure(&self) -> Option<&Payload> {
+        self.failure.as_ref()
     }
 
     /// The stored request. Settling discards it.
@@ -217,6 +243,7 @@ impl Record<'_> {
             age: Duration::from_millis(now.saturating_sub(self.since)),
             deadline: self.hold().and_then(|hold| finite(hold.deadline)),
             expires_at: finite(self.expires()),
+            downstream_key: self.downstream.key(self.name, &self.fingerprint, ""),
         }
     }
 
@@ -228,7 +255,8 @@ impl Record<'_> {
                 Phase::Completed(blob) | Phase::Refused(blob) => Some(blob.to_owned()),
                 _ => None,
             },
-            request: self.request.map(super::payload::Blob::to_owned),
+            failure: self.failure.filter(|_| self.state() == State::InDoubt).map(Blob::to_owned),
+            request: self.request.map(Blob::to_owned),
             steps: self.owned_steps(),
             history: self.events(),
         }

@@ -74,7 +74,7 @@ impl Client {
         self.serial += 1;
         let ticket = Ticket { owner: self.store.owner(), serial: self.serial };
         let policy = Arc::new(Policy { first_delay: 0, delivery_cap: u32::MAX, ..policy });
-        Op { name, ticket, action, policy }
+        Op { name, ticket, action, policy, examine_after: 0 }
     }
 
     pub(super) fn random_op(&mut self, dice: &Dice) -> Op {

@@ -49,7 +49,13 @@ pub fn record(bytes: &[u8]) {
     for (action, holder_lives) in
         actions.into_iter().flat_map(|action| [(action.clone(), false), (action, true)])
     {
-        let op = Op { name: record.name.to_owned(), ticket, action, policy: Arc::default() };
+        let op = Op {
+            name: record.name.to_owned(),
+            ticket,
+            action,
+            policy: Arc::default(),
+            examine_after: 0,
+        };
         let facts = Facts { holder_lives, ..Facts::at(record.since) };
         let mut stored = Some(record.clone());
         let decision = decide(record.name, &mut stored, &op, &facts);
@@ -64,7 +70,7 @@ pub fn record(bytes: &[u8]) {
 
 pub(super) fn op(store: &LocalStore, key: u8, action: Action) -> Op {
     let ticket = Ticket { owner: store.owner(), serial: key.into() };
-    Op { name: name(key), ticket, action, policy: Arc::default() }
+    Op { name: name(key), ticket, action, policy: Arc::default(), examine_after: 0 }
 }
 
 pub(super) fn apply(store: &LocalStore, op: Op, skip_sync: bool) -> Result<Answer> {

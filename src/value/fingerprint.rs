@@ -3,15 +3,14 @@
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::{canonical, json};
+use super::canonical::{self, Rules};
+use super::json;
 use crate::error::Result;
 use crate::proto::Fingerprint;
 
-const VERSION: u8 = 1;
-
 impl Fingerprint {
     /// No fingerprint: requests are told apart by key alone. It matches only itself.
-    pub const NONE: Self = Self { version: 0, digest: [0; 32] };
+    pub const NONE: Self = Self::stored(0, [0; 32]);
 
     /// The fingerprint of a value's meaning.
     ///
@@ -38,12 +37,18 @@ impl Fingerprint {
     /// [`Encode`](crate::Error::Encode) if the value's `Serialize` fails, and
     /// [`TooDeep`](crate::Error::TooDeep) past 128 levels.
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
-        Ok(Self::hash(b'V', &canonical::walk(value)?))
+        let walked = canonical::walk(value, Rules::Current)?;
+        let fingerprint = Self::digest(b'V', &walked.bytes);
+        if !walked.differs_in_version_1 {
+            return Ok(fingerprint);
+        }
+        let earlier = Self::digest(b'V', &canonical::walk(value, Rules::Version1)?.bytes);
+        Ok(fingerprint.formerly(Some(earlier)))
     }
 
     /// The fingerprint of exactly these bytes.
     pub fn of_bytes(bytes: impl AsRef<[u8]>) -> Self {
-        Self::hash(b'B', bytes.as_ref())
+        Self::digest(b'B', bytes.as_ref())
     }
 
     /// The fingerprint of JSON text, whatever its whitespace, key order, escapes and byte order
@@ -87,7 +92,7 @@ impl Fingerprint {
     ///
     /// As for [`of_json`](Self::of_json).
     pub fn of_json_without(text: &[u8], fields: &[&str]) -> Result<Self> {
-        Ok(Self::hash(b'J', &json::walk(text, fields)?))
+        Ok(Self::digest(b'J', &json::walk(text, fields)?))
     }
 
     /// The SHA-256 digest.
@@ -95,8 +100,14 @@ impl Fingerprint {
         &self.digest
     }
 
-    fn hash(kind: u8, bytes: &[u8]) -> Self {
-        let digest = Sha256::new().chain_update([VERSION, kind]).chain_update(bytes).finalize();
-        Self { version: VERSION, digest: digest.into() }
+    /// Says what the same request's fingerprint was under version 1; `None` if it could be any.
+    pub(crate) fn formerly(self, earlier: Option<Self>) -> Self {
+        Self { version_1: earlier.and_then(|earlier| earlier.version_1), ..self }
+    }
+
+    /// The first byte is as in version 1, so that most requests have one digest for both.
+    fn digest(kind: u8, bytes: &[u8]) -> Self {
+        let digest = Sha256::new().chain_update([1, kind]).chain_update(bytes).finalize();
+        Self::stored(Self::VERSION, digest.into())
     }
 }

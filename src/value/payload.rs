@@ -5,7 +5,8 @@ use std::any::type_name;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{canonical, nesting};
+use super::canonical::{Rules, walk};
+use super::nesting;
 use crate::error::{DecodeError, Error, Result};
 use crate::proto::{Codec, Payload};
 
@@ -33,10 +34,15 @@ impl Payload {
     /// As for [`encode`](Self::encode), and [`Error::NotReplayable`] if it does not.
     pub fn encode_checked<T: Serialize + DeserializeOwned>(value: &T) -> Result<Self> {
         let payload = Self::encode(value)?;
-        match payload.decode::<T>() {
-            Ok(replayed) if canonical::walk(&replayed)? == canonical::walk(value)? => Ok(payload),
-            _ => Err(Error::NotReplayable { type_name: type_name::<T>() }),
+        if let Ok(replayed) = payload.decode::<T>() {
+            // serde hides some sets among sequences, and those can come back in another order.
+            for rules in [Rules::Current, Rules::AnyOrder] {
+                if walk(&replayed, rules)?.bytes == walk(value, rules)?.bytes {
+                    return Ok(payload);
+                }
+            }
         }
+        Err(Error::NotReplayable { type_name: type_name::<T>() })
     }
 
     /// Bytes that are stored and replayed untouched.

@@ -1,19 +1,21 @@
 //! Operations that let a key or a holder in: accept, claim, take and examine.
 
-use super::{Decision, Gate, Growth, Turn};
+use super::{Decision, Downstream, Gate, Growth, Turn};
 use crate::error::Error;
 use crate::proto::history::Reason;
 use crate::proto::name::NameRef;
 use crate::proto::op::{Action, Answer, Examination, Grant, Verdict};
 use crate::proto::payload::{Blob, Payload};
-use crate::proto::record::{Before, Hold, Phase, Record, Run};
+use crate::proto::record::{Before, Doubt, Hold, Phase, Record, Run};
 use crate::proto::view::{Cause, Stored};
 
 impl<'a> Turn<'a, '_> {
+    /// `earlier` is from a record that is still stored, though its key is absent.
     pub(super) fn on_absent<'r>(
         &self,
         name: NameRef<'a>,
         stored: &'r mut Option<Record<'a>>,
+        earlier: Option<Downstream>,
     ) -> Decision<'r> {
         let (fingerprint, request, queued) = match &self.op.action {
             Action::Claim(fingerprint, request) => (*fingerprint, request, false),
@@ -24,20 +26,16 @@ impl<'a> Turn<'a, '_> {
             return refusal;
         }
         let now = self.facts.now;
+        let marked = self.facts.mark.map(|mark| mark.downstream_for(&fingerprint));
         let record = stored.insert(Record {
-            name,
-            fingerprint,
-            phase: Phase::Paused,
-            attempt: 0,
-            token: 0,
             created: now,
             since: now,
             retention: self.op.policy.retention,
             queued,
+            downstream: earlier.or(marked).unwrap_or(Downstream::Generation(0)),
+            forget_after: self.op.policy.forget_after,
             request: request.as_ref().map(Payload::view),
-            steps: Vec::new(),
-            history: Vec::new(),
-            unknown: Vec::new(),
+            ..Record::new(name, fingerprint, Phase::Paused)
         });
         let decision = if queued {
             self.enter(record, Phase::Accepted { due: now }, Reason::Accepted);
@@ -61,10 +59,17 @@ impl<'a> Turn<'a, '_> {
             Phase::Completed(result) => replay(Verdict::Completed, result),
             Phase::Refused(reason) => replay(Verdict::Refused, reason),
             Phase::Paused => self.start_if_admitted(record),
-            Phase::InDoubt { .. } if !self.is_examined(record) => match self.op.policy.retry_cap {
-                Some(cap) if record.attempt < cap => self.start_if_admitted(record),
-                Some(_) => self.examine(self.out_of_attempts(record)),
-                None => self.examine(record),
+            Phase::InDoubt { .. } => match self.op.policy.retry_cap {
+                Some(cap) if !self.is_examined(record) => match self.bar_to_retry(record, cap) {
+                    None => self.start_if_admitted(record),
+                    Some(cause) => {
+                        let is_changed = self.set_aside(record, cause);
+                        self.examine(record, is_changed)
+                    }
+                },
+                // Whoever is looking into it will soon be done, and then this claim can retry.
+                Some(_) => self.known(record),
+                None => self.examine(record, false),
             },
             _ => self.known(record),
         }
@@ -77,33 +82,51 @@ impl<'a> Turn<'a, '_> {
             (Phase::InDoubt { doubt, .. }, Some(cap))
                 if doubt.due <= now && !self.is_examined(record) =>
             {
-                if record.attempt < cap {
-                    self.start_if_admitted(record)
-                } else {
-                    Decision::put(self.out_of_attempts(record), Answer::Nothing)
-                }
+                let Some(cause) = self.bar_to_retry(record, cap) else {
+                    return self.start_if_admitted(record);
+                };
+                self.set_aside(record, cause);
+                Decision::put(record, Answer::Nothing)
             }
             _ => Decision::reply(Answer::Nothing),
         }
     }
 
-    pub(super) fn examine<'r>(&self, record: &'r mut Record<'a>) -> Decision<'r> {
-        let taken = self.is_examined(record);
-        let (Phase::InDoubt { doubt, examiner, .. }, false) = (&mut record.phase, taken) else {
+    /// Hands the caller a doubt, to hold if it is old enough for the caller to act on.
+    pub(super) fn examine<'r>(&self, record: &'r mut Record<'a>, is_changed: bool) -> Decision<'r> {
+        let Phase::InDoubt { doubt, run, .. } = record.phase else {
             return Decision::reply(Answer::Nothing);
         };
-        // Resolving doubts is how a ledger recovers, so only shutdown stops it.
-        if self.facts.gate == Gate::Draining {
-            return Decision::fail(Error::Draining);
+        let quiet_for = self.facts.now.saturating_sub(doubt.noticed);
+        let is_held = quiet_for >= self.op.examine_after;
+        if is_held {
+            if self.is_examined(record) {
+                return match self.op.action {
+                    Action::Examine => Decision::reply(Answer::Nothing),
+                    _ => self.known(record),
+                };
+            }
+            // Resolving doubts is how a ledger recovers, so only shutdown stops it.
+            if self.facts.gate == Gate::Draining {
+                return Decision::fail(Error::Draining);
+            }
+            let deadline = self.after(self.op.policy.deadline);
+            let examiner = Some(Hold { ticket: self.op.ticket, deadline });
+            record.phase = Phase::InDoubt { doubt, run, examiner };
         }
-        *examiner =
-            Some(Hold { ticket: self.op.ticket, deadline: self.after(self.op.policy.deadline) });
-        let examination = Examination {
-            quiet_for: self.facts.now.saturating_sub(doubt.noticed),
+        let answer = Answer::InDoubt(Box::new(Examination {
+            quiet_for,
             grant: grant(record),
             status: record.status(self.facts.now),
-        };
-        Decision::put(record, Answer::InDoubt(Box::new(examination)))
+            failure: record.failure.map(Blob::to_owned),
+            is_held,
+        }));
+        // A doubt's age counts from when it was first seen, so that sighting is stored.
+        if is_held || self.facts.room && (is_changed || self.is_news) {
+            Decision::put(record, answer)
+        } else {
+            Decision::reply(answer)
+        }
     }
 
     pub(super) fn known(&self, record: &Record<'a>) -> Decision<'static> {
@@ -155,17 +178,29 @@ impl<'a> Turn<'a, '_> {
         record.hold().is_some_and(current)
     }
 
-    fn out_of_attempts<'r>(&self, record: &'r mut Record<'a>) -> &'r mut Record<'a> {
-        if let Phase::InDoubt { mut doubt, run, .. } = record.phase
-            && doubt.cause != Cause::OutOfAttempts
-        {
-            doubt.cause = Cause::OutOfAttempts;
-            let since = record.since;
-            let phase = Phase::InDoubt { doubt, run, examiner: None };
-            self.enter(record, phase, Reason::Doubted(doubt.cause));
-            record.since = since;
+    /// Why `retry_doubts` may not run the work again. Outside systems forget downstream keys.
+    fn bar_to_retry(&self, record: &Record<'a>, cap: u32) -> Option<Cause> {
+        let first_doubt = record.first_doubt.unwrap_or(record.created);
+        if record.attempt >= cap {
+            Some(Cause::OutOfAttempts)
+        } else {
+            let is_late = self.facts.now >= first_doubt.saturating_add(self.op.policy.retry_window);
+            is_late.then_some(Cause::TooLateToRetry)
         }
-        record
+    }
+
+    /// Takes a doubt out of its queue. False if that was done before.
+    fn set_aside(&self, record: &mut Record<'a>, cause: Cause) -> bool {
+        let (Phase::InDoubt { doubt, run, .. }, since) = (record.phase, record.since) else {
+            return false;
+        };
+        if doubt.cause == cause {
+            return false;
+        }
+        let phase = Phase::InDoubt { doubt: Doubt { cause, ..doubt }, run, examiner: None };
+        self.enter(record, phase, Reason::Doubted(cause));
+        record.since = since;
+        true
     }
 }
 
@@ -173,6 +208,9 @@ fn grant(record: &Record<'_>) -> Grant {
     Grant {
         attempt: record.attempt,
         token: record.token,
+        fingerprint: record.fingerprint,
+        downstream: record.downstream,
+        retention: record.retention,
         request: record.request.map(Blob::to_owned),
         steps: record.owned_steps(),
     }

@@ -3,6 +3,7 @@
 mod claim;
 mod settle;
 
+use super::downstream::{Downstream, Mark};
 use super::history::{Reason, Transition};
 use super::name::NameRef;
 use super::op::{Action, Answer, Op};
@@ -27,6 +28,8 @@ pub(crate) struct Facts<'a> {
     pub token: u64,
     /// Whether the owner of the record's [hold](Record::hold) is alive.
     pub holder_lives: bool,
+    /// What an earlier use of the key left. Needed only to add a key that has no stored record.
+    pub mark: Option<Mark>,
     pub gate: Gate,
     /// False when a first decision did not fit, and the store asks for one that takes no room.
     pub room: bool,
@@ -36,14 +39,24 @@ pub(crate) struct Facts<'a> {
 
 impl Facts<'_> {
     pub(crate) fn at(now: Millis) -> Self {
-        Self { now, token: 0, holder_lives: false, gate: Gate::Open, room: true, pid: 0, actor: "" }
+        Self {
+            now,
+            token: 0,
+            holder_lives: false,
+            mark: None,
+            gate: Gate::Open,
+            room: true,
+            pid: 0,
+            actor: "",
+        }
     }
 }
 
 pub(crate) enum Write<'a> {
     Nothing,
     Put(&'a Record<'a>),
-    Delete,
+    /// With the mark to store first, in the same commit.
+    Delete(Option<Mark>),
 }
 
 /// What a write adds to the ledger's size.
@@ -73,8 +86,8 @@ impl<'a> Decision<'a> {
         Self::new(Write::Put(record), Ok(answer))
     }
 
-    fn delete() -> Self {
-        Self::new(Write::Delete, Ok(Answer::Done))
+    fn delete(mark: Option<Mark>) -> Self {
+        Self::new(Write::Delete(mark), Ok(Answer::Done))
     }
 
     fn new(write: Write<'a>, answer: Result<Answer>) -> Self {
@@ -96,52 +109,43 @@ pub(crate) fn decide<'r, 'a>(
     op: &'a Op,
     facts: &Facts<'a>,
 ) -> Decision<'r> {
-    let turn = Turn { op, facts };
-    observe(stored, facts);
+    let earlier = stored.as_ref().map(|record| record.downstream.generation());
+    let turn = Turn { op, facts, is_news: observe(stored, facts) };
+    if let Action::Claim(request, _) | Action::Accept(request, _) = &op.action {
+        stored.take_if(|record| record.correctable && !request.matches(&record.fingerprint));
+    }
     let Some(record) = stored else {
-        return turn.on_absent(name, stored);
+        return match op.action {
+            Action::Sweep if earlier.is_some() => Decision::delete(None),
+            _ => turn.on_absent(name, stored, earlier.map(Downstream::Generation)),
+        };
     };
     match &op.action {
         Action::Get => Decision::reply(Answer::Found(Box::new(record.entry(facts.now)))),
         Action::Expire if record.is_settled() || matches!(record.phase, Phase::Paused) => {
-            Decision::delete()
+            Decision::delete(Some(Mark::after_expiring(record)))
         }
         Action::Expire => Decision::fail(Error::Unsettled),
-        Action::Claim(fingerprint, _) | Action::Accept(fingerprint, _)
-            if *fingerprint != record.fingerprint =>
+        Action::Sweep => Decision::reply(Answer::Nothing),
+        Action::Claim(request, _) | Action::Accept(request, _)
+            if !request.matches(&record.fingerprint) =>
         {
             Decision::reply(Answer::Mismatch(Box::new(record.status(facts.now))))
         }
         Action::Accept(..) => turn.known(record),
         Action::Claim(..) => turn.claim(record),
         Action::Take { .. } => turn.take(record),
-        Action::Examine => turn.examine(record),
+        Action::Examine => turn.examine(record, false),
         _ => turn.under_hold(record),
     }
 }
 
-/// Brings a record up to now: gone if past retention, in doubt if its holder is dead or late.
-pub(crate) fn observe<'a>(stored: &mut Option<Record<'a>>, facts: &Facts<'a>) {
-    stored.take_if(|record| record.expires() <= facts.now);
-    if let Some(record) = stored
-        && let Phase::Running { run, deadline } = record.phase
-    {
-        // Nobody saw the death, so the state dates from the attempt's start, and the last moment
-        // that the work could have been running is now.
-        let (cause, since) = match facts.holder_lives {
-            false => (Cause::HolderDied, record.since),
-            true if deadline <= facts.now => (Cause::DeadlinePassed, deadline),
-            true => return,
-        };
-        let noticed = if facts.holder_lives { deadline } else { facts.now };
-        let phase = Phase::InDoubt {
-            doubt: Doubt { cause, noticed, due: 0 },
-            run: Some(run),
-            examiner: None,
-        };
-        record.enter(phase, Reason::Doubted(cause), facts, "");
-        record.since = since;
-    }
+/// Brings a record up to now: in doubt if its holder is dead or late, and gone if it has expired
+/// or is only a mark. True if it found a doubt that is not stored yet.
+pub(crate) fn observe<'a>(stored: &mut Option<Record<'a>>, facts: &Facts<'a>) -> bool {
+    let is_news = stored.as_mut().is_some_and(|record| record.notice_lost_holder(facts));
+    stored.take_if(|record| record.expires() <= facts.now || record.name.is_mark());
+    is_news
 }
 
 /// The record of a ledger that has lost changes. Work that was yet to begin may have run since.
@@ -153,14 +157,42 @@ pub(crate) fn distrust(mut record: Record<'_>, now: Millis) -> Record<'_> {
             run: None,
             examiner: None,
         };
+        // The work may have run at any time since the key was recorded.
+        record.first_doubt = Some(record.since);
         record.enter(phase, Reason::Doubted(cause), &Facts::at(now), "salvaged");
     }
     record
 }
 
 impl<'a> Record<'a> {
+    fn notice_lost_holder(&mut self, facts: &Facts<'a>) -> bool {
+        let Phase::Running { run, deadline } = self.phase else {
+            return false;
+        };
+        // Nobody saw the death, so the state dates from the attempt's start, and the last moment
+        // that the work could have been running is now.
+        let (cause, since, noticed) = match facts.holder_lives {
+            false => (Cause::HolderDied, self.since, facts.now),
+            true if deadline <= facts.now => (Cause::DeadlinePassed, deadline, deadline),
+            true => return false,
+        };
+        let doubt = Doubt { cause, noticed, due: 0 };
+        self.first_doubt.get_or_insert(since);
+        self.failure = None;
+        let phase = Phase::InDoubt { doubt, run: Some(run), examiner: None };
+        self.enter(phase, Reason::Doubted(cause), facts, "");
+        self.since = since;
+        true
+    }
+
     fn enter(&mut self, phase: Phase<'a>, reason: Reason, facts: &Facts<'a>, note: &'a str) {
         let from = (!self.history.is_empty()).then(|| self.state());
+        match phase {
+            Phase::InDoubt { .. } => self.first_doubt = self.first_doubt.or(Some(facts.now)),
+            // A retry may be released, which puts its doubt back as it was.
+            Phase::Running { .. } => {}
+            _ => (self.first_doubt, self.failure) = (None, None),
+        }
         self.phase = phase;
         self.since = facts.now;
         self.remember(Transition {
@@ -180,6 +212,8 @@ impl<'a> Record<'a> {
 struct Turn<'a, 'f> {
     op: &'a Op,
     facts: &'f Facts<'a>,
+    /// Whether this turn is the first to see that the key's holder is gone.
+    is_news: bool,
 }
 
 impl<'a> Turn<'a, '_> {

@@ -1,6 +1,6 @@
 //! Operations by a holder: the attempt that ran the work, or the examiner of its doubt.
 
-use super::{Decision, Growth, Turn};
+use super::{Decision, Growth, Mark, Turn};
 use crate::error::Error;
 use crate::proto::history::Reason;
 use crate::proto::op::{Action, Answer, Verdict};
@@ -24,6 +24,7 @@ impl<'a> Turn<'a, '_> {
     pub(super) fn without_hold(&self) -> Decision<'static> {
         match self.op.action {
             Action::Settle(..)
+            | Action::Fail(_)
             | Action::Release
             | Action::Renew(_)
             | Action::Step { .. }
@@ -43,21 +44,39 @@ impl<'a> Turn<'a, '_> {
             Action::Step { name, result, limit } => self.step(record, name, result, *limit),
             Action::Renew(span) => self.renew(record, run, *span),
             Action::Abandon(cause) => {
-                // An examiner who came while the work was still running keeps the doubt.
-                let examiner = match record.phase {
-                    Phase::InDoubt { examiner, .. } => examiner,
-                    _ => None,
-                };
-                let mut doubt = self.doubt(*cause);
-                if *cause == Cause::OutcomeUnknown {
-                    // Retrying at once would spend every attempt on one outage.
-                    doubt.due = self.after(self.op.policy.delay_after(record.attempt));
-                }
-                let phase = Phase::InDoubt { doubt, run: None, examiner };
-                self.enter(record, phase, Reason::Doubted(*cause));
+                self.abandon(record, *cause, None);
                 Decision::put(record, Answer::Done)
             }
+            Action::Fail(failure) => {
+                let (failure, answer) = self.if_room(failure);
+                self.abandon(record, Cause::OutcomeUnknown, Some(failure));
+                Decision::put(record, answer).adding(Growth::Result)
+            }
             _ => self.without_hold(),
+        }
+    }
+
+    fn abandon(&self, record: &mut Record<'a>, cause: Cause, failure: Option<Blob<'a>>) {
+        // An examiner who came while the work was still running keeps the doubt.
+        let examiner = match record.phase {
+            Phase::InDoubt { examiner, .. } => examiner,
+            _ => None,
+        };
+        let mut doubt = self.doubt(cause);
+        if cause == Cause::OutcomeUnknown {
+            // Retrying at once would spend every attempt on one outage.
+            doubt.due = self.after(self.op.policy.delay_after(record.attempt));
+        }
+        record.failure = failure;
+        self.enter(record, Phase::InDoubt { doubt, run: None, examiner }, Reason::Doubted(cause));
+    }
+
+    /// Work that has run is recorded even if there is no room for what it said.
+    fn if_room(&self, said: &'a Payload) -> (Blob<'a>, Answer) {
+        if self.facts.room || said.bytes.is_empty() {
+            (said.view(), Answer::Done)
+        } else {
+            (Blob::UNAVAILABLE, Answer::ResultDropped)
         }
     }
 
@@ -93,15 +112,12 @@ impl<'a> Turn<'a, '_> {
         result: &'a Payload,
         reason: Reason,
     ) -> Decision<'r> {
-        let (result, answer) = if self.facts.room || result.bytes.is_empty() {
-            (result.view(), Answer::Done)
-        } else {
-            (Blob::UNAVAILABLE, Answer::ResultDropped)
-        };
+        let (result, answer) = self.if_room(result);
         let phase = match verdict {
             Verdict::Completed => Phase::Completed(result),
-            Verdict::Refused => Phase::Refused(result),
+            Verdict::Refused | Verdict::Correctable => Phase::Refused(result),
         };
+        record.correctable = verdict == Verdict::Correctable;
         record.request = None;
         record.steps = Vec::new();
         self.enter(record, phase, reason);
@@ -148,7 +164,9 @@ impl<'a> Turn<'a, '_> {
     fn rest<'r>(&self, record: &'r mut Record<'a>, due: Millis, reason: Reason) -> Decision<'r> {
         let phase = match record.queued {
             true => Phase::Accepted { due },
-            false if record.steps.is_empty() => return Decision::delete(),
+            false if record.steps.is_empty() => {
+                return Decision::delete(Mark::after_freeing(record));
+            }
             false => Phase::Paused,
         };
         self.enter(record, phase, reason);

@@ -9,8 +9,8 @@ use super::pending::{Locator, Summary, scope_hash};
 use super::session::Session;
 use crate::error::{Error, Result};
 use crate::proto::{
-    Answer, Decision, Facts, Gate, Millis, NEVER, Name, NameRef, Op, Record, Selection, Write,
-    decide,
+    Answer, Decision, Facts, Gate, Mark, Millis, NEVER, Name, NameRef, Op, Record, Selection,
+    Write, decide,
 };
 use crate::store::{Failure, Group, queue};
 
@@ -154,25 +154,32 @@ impl Session<'_> {
         let found = self.replica.find(hash, name)?;
         let replaces = found.as_ref().map_or(Replaces::Nothing, Found::as_replaced);
         let mut stored = found.as_ref().map(|found| Record::decode(found.bytes())).transpose()?;
-        let stamp = self.replica.current.next_stamp;
-        let facts = Facts { token: stamp, gate, room, ..store.facts(stored.as_ref(), self.now())? };
+        let mark = if stored.is_none() && op.may_add_key() { self.mark_of(name)? } else { None };
+        let token = self.replica.current.next_stamp;
+        let facts = Facts { token, mark, gate, room, ..store.facts(stored.as_ref(), self.now())? };
         let Decision { write, growth, answer } = decide(name, &mut stored, op, &facts);
 
         body.clear();
-        let (kind, summary, expires) = match write {
+        let (kind, summary, expires, mark) = match write {
             Write::Nothing => return answer.map(Some),
-            Write::Delete => {
+            Write::Delete(mark) => {
                 body.extend_from_slice(name.as_bytes());
-                (Kind::Delete, None, NEVER)
+                (Kind::Delete, None, NEVER, mark)
             }
             Write::Put(record) => {
                 record.encode(body);
                 let summary = Summary::of(record, hash, body.len(), store.journal.seed);
                 let kind = if summary.is_some() { Kind::Unsettled } else { Kind::Settled };
-                (kind, summary, record.expires())
+                (kind, summary, record.expires(), None)
             }
         };
         drop(found);
+        if let Some(mark) = mark
+            && !self.leave_mark(name, mark, room)?
+        {
+            return Ok(None);
+        }
+        let stamp = self.replica.current.next_stamp;
         let change = Change { kind, hash, stamp, replaces, body };
 
         let size = change.size() as u64 + summary.map_or(0, |summary| summary.reserve.into());
@@ -189,5 +196,30 @@ impl Session<'_> {
         }
         self.push(&change, summary, expires)?;
         answer.map(Some)
+    }
+
+    fn mark_of(&self, name: NameRef<'_>) -> Result<Option<Mark>> {
+        let name = name.mark_name();
+        let Some(found) = self.replica.find(self.store.hash(name.view()), name.view())? else {
+            return Ok(None);
+        };
+        Ok(Some(Mark::from_record(&Record::decode_brief(found.bytes())?)))
+    }
+
+    /// False unless there is room for the mark and for the deletion of `name` that follows it.
+    fn leave_mark(&mut self, name: NameRef<'_>, mark: Mark, room: bool) -> Result<bool> {
+        let (mark_name, mut body) = (name.mark_name(), Vec::new());
+        mark.to_record(mark_name.view()).encode(&mut body);
+        let hash = self.store.hash(mark_name.view());
+        let found = self.replica.find(hash, mark_name.view())?;
+        let replaces = found.map_or(Replaces::Nothing, |found| found.as_replaced());
+        let stamp = self.replica.current.next_stamp;
+        let change = Change { kind: Kind::Settled, hash, stamp, replaces, body: &body };
+        let size = change.size() + Change { body: name.as_bytes(), ..change }.size();
+        let fits = self.make_room(size as u64 + if room { self.spare() } else { 0 }, 0)?;
+        if fits {
+            self.push(&change, None, NEVER)?;
+        }
+        Ok(fits)
     }
 }

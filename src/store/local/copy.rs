@@ -63,7 +63,7 @@ pub(crate) fn import(disk: Arc<dyn Disk>, config: Config, export: Export<'_>) ->
                 let record = Record::decode(body)?;
                 if record.expires() > export.now {
                     session.insert(&record, body)?;
-                    keys += 1;
+                    keys += u64::from(!record.name.is_mark());
                 }
             }
             Ok(())

@@ -43,8 +43,9 @@ impl LocalStore {
             _ => Record::decode_brief(found.bytes()),
         };
         let now = self.config.clock.now(replica.anchor?);
-        // Once it has expired, another handle may have claimed the key within the lease.
-        let mut record = Some(record.ok().filter(|record| now < record.expires())?);
+        // If it has expired or is correctable, another handle may have claimed it within the lease.
+        let is_fixed = |record: &Record<'_>| now < record.expires() && !record.correctable;
+        let mut record = Some(record.ok().filter(is_fixed)?);
         let decision = decide(name, &mut record, op, &self.facts(None, now).ok()?);
         matches!(decision.write, Write::Nothing).then_some(decision.answer.ok()?)
     }

@@ -33,7 +33,10 @@ impl PostgresStore {
         let writer = &mut self.writer.lock();
         let outcome = self.save_outcomes(writer).and_then(|()| self.commit_group(writer, group));
         if outcome.is_err() {
-            let settles = group.ops.iter().filter(|op| matches!(op.action, Action::Settle(..)));
+            let settles = group
+                .ops
+                .iter()
+                .filter(|op| matches!(op.action, Action::Settle(..) | Action::Fail(_)));
             writer.unsaved.extend(settles.cloned());
         }
         outcome
@@ -57,7 +60,16 @@ impl PostgresStore {
 
     fn commit_group(&self, writer: &mut Writer, group: &Group<'_>) -> Result<Answers, Failure> {
         let keyed = group.ops.iter().filter(|op| op.selection().is_none());
-        let ids: BTreeSet<_> = keyed.map(|op| id_of(op.name.view())).collect();
+        let mut ids = BTreeSet::new();
+        for op in keyed {
+            ids.insert(id_of(op.name.view()));
+            // The last two can leave a mark only when they free a key from format 1.
+            if op.may_add_key()
+                || matches!(op.action, Action::Expire | Action::Release | Action::DidNotHappen)
+            {
+                ids.insert(id_of(op.name.view().mark_name().view()));
+            }
+        }
         let mut commit = Commit {
             store: self,
             writer,

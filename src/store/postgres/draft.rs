@@ -6,7 +6,7 @@ use super::PostgresStore;
 use super::row::{Change, Id, Row, id_of};
 use crate::error::{Error, Result};
 use crate::proto::{
-    Answer, Decision, Facts, Gate, Lane, Millis, Name, NameRef, Op, Record, Selection, Write,
+    Answer, Decision, Facts, Gate, Lane, Mark, Millis, Name, NameRef, Op, Record, Selection, Write,
     decide,
 };
 use crate::store::{Counters, Group, ScopeCounters, queue};
@@ -95,6 +95,7 @@ struct Drafter<'a> {
 impl Drafter<'_> {
     fn step(&mut self, name: NameRef<'_>, op: &Op) -> Result<Answer> {
         let (id, absent) = (id_of(name), Row::default());
+        let mark = if op.may_add_key() { self.mark_of(name)? } else { None };
         let draft = &mut *self.draft;
         let row = draft.written.get(&id).or_else(|| self.stored.get(&id)).unwrap_or(&absent);
         draft.needs_numbers |= row.token < 0 && self.numbers.is_none();
@@ -106,14 +107,15 @@ impl Drafter<'_> {
         };
         let facts = Facts {
             token: number.unwrap_or(0).cast_unsigned(),
+            mark,
             gate: self.gate,
             ..self.store.facts(stored.as_ref(), row, self.now)
         };
         let Decision { write, answer, .. } = decide(name, &mut stored, op, &facts);
 
-        let (after, next) = match write {
+        let (after, next, mark) = match write {
             Write::Nothing => return answer,
-            Write::Delete => (None, Row::default()),
+            Write::Delete(mark) => (None, Row::default(), mark),
             Write::Put(record) => {
                 let mut place = 0;
                 if record.lane().is_some() || matches!(answer, Ok(Answer::Granted(_))) {
@@ -121,7 +123,7 @@ impl Drafter<'_> {
                     draft.needs_numbers |= number.is_none();
                     draft.draws += 1;
                 }
-                (Some(record.state()), Row::of(record.clone(), place, row.lives))
+                (Some(record.state()), Row::of(record.clone(), place, row.lives), None)
             }
         };
         for (state, count) in [(before, -1), (after, 1)] {
@@ -131,7 +133,29 @@ impl Drafter<'_> {
         }
         let next = next.replacing(row.version);
         draft.written.insert(id, next);
+        if let Some(mark) = mark {
+            self.leave_mark(name, mark);
+        }
         answer
+    }
+
+    fn row(&self, id: &Id) -> Option<&Row> {
+        self.draft.written.get(id).or_else(|| self.stored.get(id))
+    }
+
+    fn mark_of(&self, name: NameRef<'_>) -> Result<Option<Mark>> {
+        let id = id_of(name.mark_name().view());
+        let record = self.row(&id).map(|row| row.record(&id)).transpose()?.flatten();
+        Ok(record.as_ref().map(Mark::from_record))
+    }
+
+    fn leave_mark(&mut self, name: NameRef<'_>, mark: Mark) {
+        let name = name.mark_name();
+        let (id, record) = (id_of(name.view()), mark.to_record(name.view()));
+        let (version, is_new) =
+            self.row(&id).map_or((0, true), |row| (row.version, row.is_absent()));
+        self.draft.counters.add(b"", Counters::of(record.state(), is_new.into()));
+        self.draft.written.insert(id, Row::of(record, 0, false).replacing(version));
     }
 
     fn step_queue(&mut self, op: &Op, selection: Selection) -> Result<Answer> {

@@ -45,6 +45,7 @@ fn fill<'a>(
             let record = Record::decode(body).map_err(Error::from)?;
             if record.expires() > now {
                 counters.add(record.name.top_scope(), Counters::of(record.state(), 1));
+                keys += u64::from(!record.name.is_mark());
                 // Queues keep the order that their items come in.
                 let place = !column(rows.len() as u64);
                 rows.push((id_of(record.name), Row::of(record, place, false)));
@@ -53,7 +54,6 @@ fn fill<'a>(
         let changes: Vec<_> = rows.iter().map(|(id, row)| (id.as_slice(), row)).collect();
         let put = Put { version: 1, draws: rows.len(), changes: &changes, ..Put::default() };
         connection.query(put.query(options.ledger_id, &connection))?;
-        keys += rows.len() as u64;
     }
     let last = Put { receipt: Some((options.owner, 0, &counters)), ..Put::default() };
     connection.commit(Some(last.query(options.ledger_id, &connection)))?;

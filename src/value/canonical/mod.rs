@@ -1,5 +1,6 @@
 //! The canonical bytes that fingerprints hash. `docs/fingerprints.md` specifies them.
 
+mod number;
 mod walk;
 
 pub(super) use walk::walk;
@@ -23,10 +24,24 @@ pub(super) mod tag {
     pub const END: u8 = b';';
 }
 
+/// Which differences between two values count.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Rules {
+    #[default]
+    Current,
+    /// Those that keys from format 1 are still compared under.
+    Version1,
+    /// The current ones, but with every sequence taken for a set.
+    AnyOrder,
+}
+
 /// Canonical bytes under construction.
 #[derive(Default)]
 pub(super) struct Canon {
     pub bytes: Vec<u8>,
+    rules: Rules,
+    /// Whether the value has anything that version 1 wrote in another way.
+    pub differs_in_version_1: bool,
     /// The members of every unordered container that is still open, innermost last.
     members: Vec<Member>,
     scratch: Vec<u8>,
@@ -43,7 +58,13 @@ struct Member {
 impl Canon {
     pub(super) fn with_capacity(capacity: usize) -> Self {
         let (members, scratch) = (Vec::with_capacity(16), Vec::with_capacity(capacity.min(1024)));
-        Self { bytes: Vec::with_capacity(capacity), members, scratch }
+        Self { bytes: Vec::with_capacity(capacity), members, scratch, ..Self::default() }
+    }
+
+    /// Called at something that version 1 wrote in another way. True to write it in today's.
+    fn diverge(&mut self) -> bool {
+        self.differs_in_version_1 = true;
+        self.rules != Rules::Version1
     }
 
     #[expect(clippy::cast_possible_truncation, reason = "LEB128 takes seven bits at a time")]

@@ -2,27 +2,30 @@
 
 use serde::ser::{self, Serialize, SerializeMap, SerializeSeq};
 
-use super::{Canon, tag};
+use super::{Canon, Rules, number, tag};
 use crate::error::Result;
 use crate::value::{WalkError, nesting};
 
 type Walk<T = ()> = Result<T, WalkError>;
 type Label = &'static str;
 
-pub(in crate::value) fn walk<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
+pub(in crate::value) fn walk<T: Serialize + ?Sized>(value: &T, rules: Rules) -> Result<Canon> {
     nesting::check(value)?;
-    let mut canon = Canon::default();
-    canon.bytes.reserve(256);
+    let mut canon = Canon { rules, bytes: Vec::with_capacity(256), ..Canon::default() };
     value.serialize(&mut canon).map_err(|error| *error.0)?;
-    Ok(canon.bytes)
+    Ok(canon)
 }
 
-/// Sets reach a serializer as plain sequences. Only their iterator's type gives them away.
-fn is_unordered<I>() -> bool {
-    let name = std::any::type_name::<I>();
-    let outer = name.split('<').next().unwrap_or(name);
-    ["::set::", "::hash_set::", "::binary_heap::"].iter().any(|part| outer.contains(part))
-}
+/// The modules of collections whose order means nothing. Any other set may keep the order of
+/// insertion, as `IndexSet` does, and ignoring that would take two requests for one.
+const UNORDERED: [&str; 6] = [
+    "::hash::set::",
+    "::btree::set::",
+    "::ord::set::",
+    "hashbrown::set::",
+    "::hash_set::",
+    "::binary_heap::",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Shape {
@@ -31,6 +34,10 @@ enum Shape {
     Map,
     /// A map that leaves out members whose value is `None`.
     Fields,
+    /// A struct's fields, mixed with the entries of any maps that are flattened into it.
+    Flattened,
+    /// The struct that stands for one [number](number).
+    Number,
 }
 
 pub(in crate::value) struct Container<'a> {
@@ -38,16 +45,31 @@ pub(in crate::value) struct Container<'a> {
     shape: Shape,
     mark: usize,
     key_start: usize,
+    /// Whether the last key was the name of a field.
+    is_field: bool,
 }
 
 impl Canon {
     fn container(&mut self, shape: Shape) -> Container<'_> {
-        let mark = self.open(match shape {
-            Shape::List => tag::LIST,
-            Shape::Set => tag::SET,
-            Shape::Map | Shape::Fields => tag::MAP,
-        });
-        Container { canon: self, shape, mark, key_start: 0 }
+        let mark = match shape {
+            Shape::List => self.open(tag::LIST),
+            Shape::Set => self.open(tag::SET),
+            Shape::Map | Shape::Fields | Shape::Flattened => self.open(tag::MAP),
+            Shape::Number => 0,
+        };
+        Container { canon: self, shape, mark, key_start: 0, is_field: false }
+    }
+
+    fn sequence(&mut self) -> Container<'_> {
+        self.container(if self.rules == Rules::AnyOrder { Shape::Set } else { Shape::List })
+    }
+
+    /// Sets reach a serializer as plain sequences. Only their iterator's type gives them away.
+    fn is_unordered<I>(&mut self) -> bool {
+        let name = std::any::type_name::<I>();
+        let outer = name.split('<').next().unwrap_or(name);
+        UNORDERED.iter().any(|module| outer.contains(module))
+            || outer.contains("::set::") && !self.diverge()
     }
 
     fn variant(&mut self, name: Label) -> &mut Self {
@@ -165,7 +187,7 @@ impl<'a> ser::Serializer for &'a mut Canon {
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Walk<Container<'a>> {
-        Ok(self.container(Shape::List))
+        Ok(self.sequence())
     }
 
     fn serialize_tuple(self, _: usize) -> Walk<Container<'a>> {
@@ -188,11 +210,12 @@ impl<'a> ser::Serializer for &'a mut Canon {
 
     /// A struct with a flattened field arrives as a map of unknown length.
     fn serialize_map(self, len: Option<usize>) -> Walk<Container<'a>> {
-        Ok(self.container(if len.is_some() { Shape::Map } else { Shape::Fields }))
+        Ok(self.container(if len.is_some() { Shape::Map } else { Shape::Flattened }))
     }
 
-    fn serialize_struct(self, _: Label, _: usize) -> Walk<Container<'a>> {
-        Ok(self.container(Shape::Fields))
+    fn serialize_struct(self, name: Label, _: usize) -> Walk<Container<'a>> {
+        let is_number = name == number::STRUCT_NAME && self.diverge();
+        Ok(self.container(if is_number { Shape::Number } else { Shape::Fields }))
     }
 
     fn serialize_struct_variant(
@@ -206,8 +229,8 @@ impl<'a> ser::Serializer for &'a mut Canon {
     }
 
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Walk {
-        let shape = if is_unordered::<I::IntoIter>() { Shape::Set } else { Shape::List };
-        let mut container = self.container(shape);
+        let is_set = self.is_unordered::<I::IntoIter>();
+        let mut container = if is_set { self.container(Shape::Set) } else { self.sequence() };
         items.into_iter().try_for_each(|item| container.serialize_element(&item))?;
         SerializeSeq::end(container)
     }
@@ -223,6 +246,24 @@ impl<'a> ser::Serializer for &'a mut Canon {
 }
 
 impl Container<'_> {
+    #[inline]
+    fn field<T: Serialize + ?Sized>(&mut self, name: Label, value: &T) -> Walk {
+        if self.shape != Shape::Number {
+            return self.serialize_entry(name, value);
+        }
+        let start = self.canon.bytes.len();
+        value.serialize(&mut *self.canon)?;
+        self.canon.take_text(start).map_or(Ok(()), |text| self.canon.json_number(&text))
+    }
+
+    /// Whether a member whose value is `None` counts as missing.
+    fn omits_none(&mut self) -> bool {
+        match self.shape {
+            Shape::Flattened => self.is_field || !self.canon.diverge(),
+            shape => shape == Shape::Fields,
+        }
+    }
+
     #[inline]
     fn element<T: Serialize + ?Sized>(&mut self, value: &T) -> Walk {
         let start = self.canon.bytes.len();
@@ -243,7 +284,9 @@ macro_rules! members {
             members!(@methods $($method)*);
 
             fn end(self) -> Walk {
-                self.canon.close(self.mark);
+                if self.shape != Shape::Number {
+                    self.canon.close(self.mark);
+                }
                 Ok(())
             }
         }
@@ -255,7 +298,7 @@ macro_rules! members {
     };
     (@methods field) => {
         fn serialize_field<T: Serialize + ?Sized>(&mut self, name: Label, value: &T) -> Walk {
-            self.serialize_entry(name, value)
+            self.field(name, value)
         }
     };
 }
@@ -275,13 +318,15 @@ impl SerializeMap for Container<'_> {
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Walk {
         self.key_start = self.canon.bytes.len();
+        // serde names a field with a `str`. A map lends its keys, so they come as references.
+        self.is_field = std::any::type_name::<T>() == "str";
         key.serialize(&mut *self.canon)
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Walk {
         let key_end = self.canon.bytes.len();
         value.serialize(&mut *self.canon)?;
-        if self.shape == Shape::Fields && self.canon.bytes[key_end..] == [tag::NONE] {
+        if self.canon.bytes[key_end..] == [tag::NONE] && self.omits_none() {
             self.canon.bytes.truncate(self.key_start);
         } else {
             self.canon.member(self.key_start, key_end);
