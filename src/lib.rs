@@ -63,8 +63,7 @@ pub use api::{
 pub use clock::ManualClock;
 pub use error::{Damage, DecodeError, Error, Result};
 pub use proto::{Cause, Entry, Event, Fingerprint, Payload, Reason, State, Status, Stored};
-pub use store::Verification;
-pub use store::local::Salvage;
+pub use store::{Salvage, Verification};
 pub use value::IntoPayload;
 
 /// A [retention](Scope::retention) that never ends.

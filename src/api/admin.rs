@@ -1,14 +1,11 @@
 //! Looking after a whole ledger: sweeping, compacting, verifying, backing up and salvaging.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use super::Ledger;
-use crate::disk::Directory;
 use crate::driver::{Mode, block_on};
 use crate::error::Result;
-use crate::store::local::{self, Salvage};
-use crate::store::{Effort, Verification};
+use crate::store::{Effort, Salvage, Verification, local};
 use crate::telemetry;
 
 impl Ledger {
@@ -105,8 +102,7 @@ impl Ledger {
     async fn backup_in(&self, mode: Mode, to: &Path) -> Result<u64> {
         let (to, options) = (to.to_owned(), self.0.options.clone());
         self.with_store(mode, move |store| {
-            let target = Arc::new(Directory::create(&to, options.file_mode)?);
-            local::import(target, options.config()?, store.export()?)
+            local::import(&to, options.store_options()?, options.directory, store.export()?)
         })
         .await
     }
@@ -123,9 +119,7 @@ impl Ledger {
     /// [`NotEmpty`](crate::Error::NotEmpty), and [`Io`](crate::Error::Io).
     pub fn salvage(damaged: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvage> {
         let options = Self::builder();
-        let source = Arc::new(Directory::open(damaged.as_ref(), options.file_mode)?);
-        let target = Arc::new(Directory::create(to.as_ref(), options.file_mode)?);
-        local::salvage(&(source as _), target, options.config()?)
+        local::salvage(damaged.as_ref(), to.as_ref(), options.store_options()?, options.directory)
     }
 
     /// The async form of [`salvage`](Self::salvage).

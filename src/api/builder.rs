@@ -7,16 +7,13 @@ use std::time::Duration;
 
 use super::ledger::{Ledger, Shared};
 use crate::clock::{Clock, ManualClock};
-use crate::disk::Directory;
 use crate::driver::{Alarm, Driver, Mode, Reporter, Settings};
 use crate::error::{Error, Result};
 use crate::proto::{Policy, millis};
-use crate::store::local::{Config, LocalStore};
-use crate::store::{Effort, Store};
+use crate::store::{DirectoryOptions, Effort, Options, Store, local};
 
 const MAX_PAYLOAD: usize = 256 << 20;
 const MAX_ACTOR: usize = 128;
-const MIN_SEGMENT: u64 = 4 << 10;
 
 /// Options for opening a [`Ledger`]. They belong to the handle, and are not stored.
 ///
@@ -41,12 +38,9 @@ pub struct Builder {
     janitor: bool,
     reporter: Option<Reporter>,
     actor: String,
-    max_size: u64,
     max_payload: usize,
-    segment_size: u64,
-    cache_size: usize,
     busy_timeout: Duration,
-    pub(super) file_mode: u32,
+    pub(super) directory: DirectoryOptions,
     #[cfg(feature = "postgres")]
     pub(super) lease: Option<Duration>,
 }
@@ -59,12 +53,9 @@ impl Default for Builder {
             janitor: true,
             reporter: None,
             actor: String::new(),
-            max_size: u64::MAX,
             max_payload: 16 << 20,
-            segment_size: Config::SEGMENT_SIZE,
-            cache_size: Config::CACHE_SIZE,
-            busy_timeout: Config::BUSY_TIMEOUT,
-            file_mode: 0o600,
+            busy_timeout: Options::BUSY_TIMEOUT,
+            directory: DirectoryOptions::default(),
             #[cfg(feature = "postgres")]
             lease: None,
         }
@@ -110,7 +101,7 @@ impl Builder {
     /// New keys are refused with [`Error::Full`] from seven eighths of it, which leaves room for
     /// the results of work in progress. Nothing is ever evicted.
     pub fn max_size(mut self, bytes: u64) -> Self {
-        self.max_size = bytes;
+        self.directory.max_size = bytes;
         self
     }
 
@@ -124,13 +115,13 @@ impl Builder {
     /// How much the journal gathers before each flush: 8 MiB by default, at least 4 KiB, and at
     /// most a 64th of [`max_size`](Self::max_size). Up to four segments are kept in memory.
     pub fn segment_size(mut self, bytes: u64) -> Self {
-        self.segment_size = bytes;
+        self.directory.segment_size = bytes;
         self
     }
 
     /// The memory for recently read pages of flushed records: 16 MiB by default.
     pub fn cache_size(mut self, bytes: usize) -> Self {
-        self.cache_size = bytes;
+        self.directory.cache_size = bytes;
         self
     }
 
@@ -144,7 +135,7 @@ impl Builder {
     /// The Unix permissions of a new ledger's files: `0o600` by default. Its directory gets the
     /// same, and can be entered by whoever can read.
     pub fn file_mode(mut self, mode: u32) -> Self {
-        self.file_mode = mode;
+        self.directory.file_mode = mode;
         self
     }
 
@@ -200,14 +191,9 @@ impl Builder {
     ) -> Result<Ledger> {
         let _span = tracing::debug_span!("onceledger.open", path = %path.display()).entered();
         let alarm = Alarm::new();
-        let config = Config { wake: alarm.ringer(), ..self.config()? };
-        let directory = if create {
-            Directory::create(path, self.file_mode)
-        } else {
-            Directory::open(path, self.file_mode)
-        }?;
-        let store = LocalStore::open(Arc::new(directory), config, create)?;
-        self.start(Arc::new(store), alarm, temporary)
+        let options = Options { wake: alarm.ringer(), ..self.store_options()? };
+        let store = local::open(path, options, self.directory, create)?;
+        self.start(store, alarm, temporary)
     }
 
     pub(crate) fn start(
@@ -231,21 +217,18 @@ impl Builder {
         })))
     }
 
-    pub(crate) fn config(&self) -> Result<Config> {
+    pub(crate) fn store_options(&self) -> Result<Options> {
         Error::check_size("payload limit in bytes", self.max_payload, MAX_PAYLOAD)?;
         Error::check_size("actor in bytes", self.actor.len(), MAX_ACTOR)?;
         let clock =
             self.clock.clone().map_or_else(Clock::system, |clock| Ok(Clock::Manual(clock)))?;
         let mut seed = [0; 16];
         getrandom::fill(&mut seed).map_err(|error| std::io::Error::other(error.to_string()))?;
-        Ok(Config {
+        Ok(Options {
             pid: std::process::id(),
             actor: self.actor.clone(),
-            segment_size: self.segment_size.min(self.max_size / 64).clamp(MIN_SEGMENT, 1 << 30),
-            max_size: self.max_size,
-            cache_size: self.cache_size,
             busy_timeout: self.busy_timeout,
-            ..Config::new(clock, seed)
+            ..Options::new(clock, seed)
         })
     }
 }

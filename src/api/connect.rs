@@ -70,7 +70,7 @@ impl Builder {
     }
 
     fn postgres_options(&self) -> Result<Options> {
-        let config = self.config()?;
+        let config = self.store_options()?;
         Ok(Options {
             owner: config.entropy.draw().cast_signed(),
             ledger_id: config.entropy.draw().cast_signed(),

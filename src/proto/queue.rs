@@ -29,6 +29,36 @@ pub(crate) enum Selection {
     HeldBy(Ticket),
 }
 
+impl Selection {
+    /// Whether an item that stands in `lane` is selected. `holder_lives` is asked only if the
+    /// answer depends on it.
+    pub(crate) fn selects<E>(
+        self,
+        lane: Lane,
+        now: Millis,
+        holder_lives: impl FnOnce(Ticket) -> Result<bool, E>,
+    ) -> Result<bool, E> {
+        Ok(match (self, lane) {
+            (Self::HeldBy(ticket), Lane::Started { holder, .. }) => holder == Some(ticket),
+            (Self::Due { .. }, Lane::Waiting { due }) => due <= now,
+            (Self::Due { doubts: true, .. }, Lane::Started { due, holder }) => {
+                due <= now || !holder.map_or(Ok(true), holder_lives)?
+            }
+            _ => false,
+        })
+    }
+}
+
+impl Lane {
+    /// Selected items are taken in the order of this, and then in the order that they were written.
+    pub(crate) fn rank(self) -> Option<Millis> {
+        match self {
+            Self::Started { .. } => None,
+            Self::Waiting { due } => Some(due),
+        }
+    }
+}
+
 impl Op {
     /// For an operation on a queue, the records to apply it to.
     pub(crate) fn selection(&self) -> Option<Selection> {

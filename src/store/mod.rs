@@ -2,6 +2,7 @@
 //! randomness, so that one seeded thread can drive several of them.
 
 pub(crate) mod local;
+mod options;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 mod queue;
@@ -12,6 +13,8 @@ use std::time::Duration;
 
 use bincode::{Decode, Encode};
 
+pub use self::local::Salvage;
+pub(crate) use self::options::{DirectoryOptions, Entropy, Options};
 use crate::error::{Damage, Error, Result};
 use crate::proto::{Answer, Entry, Millis, Op, ScopePath, State};
 

@@ -20,6 +20,7 @@ use crate::disk::simulated::{Crash, Machine};
 use crate::error::Result;
 use crate::proto::{Answer, Millis, Op, system_time};
 use crate::store::local::Config;
+use crate::store::{DirectoryOptions, Options};
 
 const START: Millis = 1_800_000_000_000;
 const YEAR: Duration = Duration::from_hours(365 * 24);
@@ -61,12 +62,15 @@ pub(super) struct World {
 }
 
 pub(super) fn config(clock: &ManualClock, seed: u64) -> Config {
+    let options = Options::new(Clock::Manual(clock.clone()), u128::from(seed).to_le_bytes());
     Config {
         segment_size: 2048,
         cache_size: 64 << 10,
-        busy_timeout: Duration::ZERO,
         idle_after: Duration::ZERO,
-        ..Config::new(Clock::Manual(clock.clone()), u128::from(seed).to_le_bytes())
+        ..Config::new(
+            Options { busy_timeout: Duration::ZERO, ..options },
+            DirectoryOptions::default(),
+        )
     }
 }
 

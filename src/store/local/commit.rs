@@ -10,7 +10,7 @@ use super::session::Session;
 use crate::error::{Error, Result};
 use crate::proto::{
     Answer, Decision, Facts, Gate, Mark, Millis, NEVER, Name, NameRef, Op, Record, Selection,
-    Write, decide,
+    Ticket, Write, decide,
 };
 use crate::store::{Failure, Group, queue};
 
@@ -31,7 +31,7 @@ impl LocalStore {
         let gate = if group.draining {
             Gate::Draining
         } else if replica.current.len() >= self.config.segment_size && !replica.can_rotate() {
-            (self.config.wake)();
+            (self.config.options.wake)();
             Gate::Backlogged
         } else {
             Gate::Open
@@ -105,26 +105,8 @@ impl Session<'_> {
 
     fn select(&self, op: &Op, selection: Selection) -> Result<Vec<Locator>> {
         let scope = scope_hash(op.name.view().scope(), self.store.journal.seed);
-        let pending = &self.replica.pending;
-        let mut selected = Vec::new();
-        match selection {
-            Selection::HeldBy(ticket) => {
-                let held = pending.started(scope).filter(|&(_, _, holder)| holder == Some(ticket));
-                selected.extend(held.map(|(locator, ..)| locator));
-            }
-            Selection::Due { limit, doubts } => {
-                for (locator, due, holder) in pending.started(scope).take_while(|_| doubts) {
-                    let is_held =
-                        holder.map_or(Ok(true), |ticket| self.store.lives(ticket.owner))?;
-                    // Not counted against the limit: it may turn out to have no attempts left.
-                    if due <= self.now() || !is_held {
-                        selected.push(locator);
-                    }
-                }
-                selected.extend(pending.due(scope, self.now()).take(limit));
-            }
-        }
-        Ok(selected)
+        let lives = |ticket: Ticket| self.store.lives(ticket.owner);
+        self.replica.pending.select(scope, selection, self.now(), lives)
     }
 
     /// Decides once as if there were room, and again if there is not.

@@ -51,7 +51,7 @@ impl LocalStore {
         let ((), generation) = self.archive.edit(&session.replica.catalog, true, |_| Ok(()))?;
         self.head.publish_generation(generation)?;
         let head = Head::new(self.disk.open(identity::FILE)?, self.identity.seed());
-        let entropy = self.config.entropy.clone();
+        let entropy = self.config.options.entropy.clone();
         self.archive.compact(Arc::new(move || drop(head.publish_pulse(entropy.draw()))))
     }
 }

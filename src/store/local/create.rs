@@ -55,7 +55,7 @@ pub(super) fn open_identity(
         None => return Err(not_found()),
     };
 
-    let lock = head::lock_append(&*file, config.busy_timeout)?;
+    let lock = head::lock_append(&*file, config.options.busy_timeout)?;
     let (found, unused) = (Identity::read(&*file)?, is_unused(&**disk)?);
     let identity = match found {
         Some(identity) => identity,
@@ -81,7 +81,7 @@ pub(super) fn create_unpublished(
         return Err(not_empty());
     }
     let file = disk.create(identity::FILE)?;
-    let lock = head::lock_append(&*file, config.busy_timeout)?;
+    let lock = head::lock_append(&*file, config.options.busy_timeout)?;
     if file.len()? > 0 {
         return Err(not_empty());
     }
@@ -106,7 +106,7 @@ fn lay_out(disk: &Arc<dyn Disk>, config: &Config, identity_file: &dyn File) -> R
         disk.remove(archive::FILE)?;
     }
     disk.sync()?;
-    let identity = Identity::generate(&config.entropy);
+    let identity = Identity::generate(&config.options.entropy);
     identity_file.write_zeros(0, head::PAGE + head::SIZE as u64)?;
     Journal::create(&**disk, identity, config.segment_size)?;
     disk.sync()?;

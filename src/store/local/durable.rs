@@ -35,7 +35,7 @@ impl LocalStore {
     }
 
     fn sync_in_company(&self, mine: Tail) -> Result<Position> {
-        let mut patience = Patience::new(TRUST_FOR.min(self.config.busy_timeout));
+        let mut patience = Patience::new(TRUST_FOR.min(self.config.options.busy_timeout));
         let mut lock = None;
         loop {
             let news = self.head.read()?;
@@ -61,7 +61,7 @@ impl LocalStore {
     /// as long as frames keep coming. Gives the journal's end.
     fn gather(&self, mut tail: Tail) -> Result<Position> {
         let (started, mut last_frame) = (Instant::now(), Duration::ZERO);
-        let longest = LONGEST_GATHERING.min(self.config.busy_timeout);
+        let longest = LONGEST_GATHERING.min(self.config.options.busy_timeout);
         while started.elapsed() < longest.min(last_frame + LULL) {
             std::thread::yield_now();
             if let Some(later) = self

@@ -121,7 +121,7 @@ impl LocalStore {
     fn now(&self) -> Result<Millis> {
         let anchor = self.replica.read().anchor;
         match anchor {
-            Some(anchor) => Ok(self.config.clock.now(anchor)),
+            Some(anchor) => Ok(self.config.options.clock.now(anchor)),
             None => Ok(self.session(&mut self.writer.lock())?.now()),
         }
     }

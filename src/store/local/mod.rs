@@ -29,80 +29,90 @@ mod session;
 mod totals;
 mod verify;
 
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crossbeam::atomic::AtomicCell;
 use parking_lot::{Mutex, RwLock};
-use siphasher::sip::SipHasher24;
 
 use self::archive::Archive;
-pub(crate) use self::copy::import;
 use self::head::Head;
 use self::identity::Identity;
 use self::journal::Journal;
 use self::replica::Replica;
 pub use self::salvage::Salvage;
-pub(crate) use self::salvage::salvage;
 use self::session::Writer;
-use super::{Effort, Export, Failure, Filter, Group, Pages, Progress, Store, Totals, Verification};
-use crate::clock::Clock;
-use crate::disk::{Disk, File};
+use super::{
+    DirectoryOptions, Effort, Entropy, Export, Failure, Filter, Group, Options, Pages, Progress,
+    Store, Totals, Verification,
+};
+use crate::disk::{Directory, Disk, File};
 use crate::error::{Error, Result};
 use crate::proto::{Answer, Entry, Facts, Millis, NameRef, Op, Record};
 
 #[derive(Clone)]
 pub(crate) struct Config {
-    pub clock: Clock,
-    pub entropy: Entropy,
-    pub pid: u32,
-    pub actor: String,
+    pub options: Options,
     pub segment_size: u64,
     pub max_size: u64,
     pub cache_size: usize,
-    pub busy_timeout: Duration,
     /// How long a handle goes unused before it gives up its snapshot and spare memory.
     pub idle_after: Duration,
     /// The most rows that one step of a sweep deletes.
     pub sweep_step: u64,
     /// Tests narrow the hash, to make collisions common.
     pub hash_mask: u64,
-    /// Called when upkeep is due sooner than the last [`Progress`] said.
-    pub wake: Arc<dyn Fn() + Send + Sync>,
 }
 
 impl Config {
-    pub(crate) const SEGMENT_SIZE: u64 = 8 << 20;
-    pub(crate) const CACHE_SIZE: usize = 16 << 20;
-    pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
-
-    pub(crate) fn new(clock: Clock, seed: [u8; 16]) -> Self {
+    pub(crate) fn new(options: Options, directory: DirectoryOptions) -> Self {
+        let DirectoryOptions { max_size, segment_size, cache_size, .. } = directory;
         Self {
-            clock,
-            entropy: Entropy(SipHasher24::new_with_key(&seed), Arc::default()),
-            pid: 0,
-            actor: String::new(),
-            segment_size: Self::SEGMENT_SIZE,
-            max_size: u64::MAX,
-            cache_size: Self::CACHE_SIZE,
-            busy_timeout: Self::BUSY_TIMEOUT,
+            options,
+            segment_size: segment_size.min(max_size / 64).clamp(4 << 10, 1 << 30),
+            max_size,
+            cache_size,
             idle_after: Duration::from_millis(500),
             sweep_step: 50_000,
             hash_mask: u64::MAX,
-            wake: Arc::new(|| {}),
         }
     }
 }
 
-/// Unpredictable numbers, drawn from one seed.
-#[derive(Clone)]
-pub(crate) struct Entropy(SipHasher24, Arc<AtomicU64>);
+/// Opens the ledger in the directory `path`.
+pub(crate) fn open(
+    path: &Path,
+    options: Options,
+    directory: DirectoryOptions,
+    create: bool,
+) -> Result<Arc<dyn Store>> {
+    let disk = if create { Directory::create } else { Directory::open }(path, directory.file_mode)?;
+    Ok(Arc::new(LocalStore::open(Arc::new(disk), Config::new(options, directory), create)?))
+}
 
-impl Entropy {
-    pub(crate) fn draw(&self) -> u64 {
-        self.0.hash(&self.1.fetch_add(1, Ordering::Relaxed).to_le_bytes())
-    }
+/// Makes a ledger in the directory `path` from an export, and gives its number of keys.
+pub(crate) fn import(
+    path: &Path,
+    options: Options,
+    directory: DirectoryOptions,
+    export: Export<'_>,
+) -> Result<u64> {
+    let disk = Directory::create(path, directory.file_mode)?;
+    copy::import(Arc::new(disk), Config::new(options, directory), export)
+}
+
+/// Copies what is intact in the directory `from` into a new ledger.
+pub(crate) fn salvage(
+    from: &Path,
+    to: &Path,
+    options: Options,
+    directory: DirectoryOptions,
+) -> Result<Salvage> {
+    let source = Arc::new(Directory::open(from, directory.file_mode)?);
+    let target = Arc::new(Directory::create(to, directory.file_mode)?);
+    salvage::salvage(&(source as _), target, Config::new(options, directory))
 }
 
 pub(crate) struct LocalStore {
@@ -141,7 +151,7 @@ impl LocalStore {
     ) -> Result<Self> {
         let head = Head::new(file, identity.seed());
         let store = Self {
-            owner: head.register(&config.entropy)?,
+            owner: head.register(&config.options.entropy)?,
             journal: Journal::open(&*disk, identity)?,
             writer: Mutex::default(),
             replica: RwLock::default(),
@@ -173,8 +183,8 @@ impl LocalStore {
         let hold = record.and_then(Record::hold);
         Ok(Facts {
             holder_lives: hold.map_or(Ok(false), |hold| self.lives(hold.ticket.owner))?,
-            pid: self.config.pid,
-            actor: &self.config.actor,
+            pid: self.config.options.pid,
+            actor: &self.config.options.actor,
             ..Facts::at(now)
         })
     }

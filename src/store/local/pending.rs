@@ -6,7 +6,8 @@ use bincode::{Decode, Encode};
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::proto::{Lane, Millis, Record, State, Ticket};
+use crate::error::Result;
+use crate::proto::{Lane, Millis, NEVER, Record, Selection, State, Ticket};
 
 /// What settling a held key can add to its record, apart from the result.
 const SETTLING: usize = 512;
@@ -110,17 +111,34 @@ impl Pending {
         slots.map(|slot| (slot.hash, slot.stamp)).collect()
     }
 
-    /// The scope's waiting items that are due, oldest first.
-    pub(super) fn due(&self, scope: u64, now: Millis) -> impl Iterator<Item = Locator> {
-        let due = self.waiting.range((scope, 0, 0, 0)..=(scope, now, u64::MAX, u64::MAX));
-        due.map(|&(_, _, stamp, hash)| (hash, stamp))
-    }
-
-    pub(super) fn started(
+    /// The items of a scope's queue that `selection` picks, in the order to take them.
+    pub(super) fn select(
         &self,
         scope: u64,
-    ) -> impl Iterator<Item = (Locator, Millis, Option<Ticket>)> {
-        let started = self.started.range((scope, 0)..=(scope, u64::MAX));
-        started.map(|(&(_, stamp), &(hash, due, holder))| ((hash, stamp), due, holder))
+        selection: Selection,
+        now: Millis,
+        holder_lives: impl Fn(Ticket) -> Result<bool> + Copy,
+    ) -> Result<Vec<Locator>> {
+        let (wants_started, limit) = match selection {
+            Selection::Due { limit, doubts } => (doubts, limit),
+            Selection::HeldBy(_) => (true, 0),
+        };
+        // A started item does not count against the limit, since it may have no attempts left.
+        let started =
+            self.started.range((scope, 0)..=(scope, u64::MAX)).take_while(|_| wants_started);
+        let started = started.map(|(&(_, stamp), &(hash, due, holder))| {
+            ((hash, stamp), Lane::Started { due, holder })
+        });
+        let waiting = self.waiting.range((scope, 0, 0, 0)..=(scope, NEVER, u64::MAX, u64::MAX));
+        let waiting = waiting.map(|&(_, due, stamp, hash)| ((hash, stamp), Lane::Waiting { due }));
+        let mut selected = Vec::new();
+        for (locator, lane) in started.chain(waiting.take(limit)) {
+            if selection.selects(lane, now, holder_lives)? {
+                selected.push(locator);
+            } else if lane.rank().is_some() {
+                break;
+            }
+        }
+        Ok(selected)
     }
 }

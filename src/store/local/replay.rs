@@ -42,7 +42,7 @@ impl LocalStore {
             Action::Get => Record::decode(found.bytes()),
             _ => Record::decode_brief(found.bytes()),
         };
-        let now = self.config.clock.now(replica.anchor?);
+        let now = self.config.options.clock.now(replica.anchor?);
         // If it has expired or is correctable, another handle may have claimed it within the lease.
         let is_fixed = |record: &Record<'_>| now < record.expires() && !record.correctable;
         let mut record = Some(record.ok().filter(is_fixed)?);

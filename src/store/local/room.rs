@@ -79,7 +79,7 @@ impl Session<'_> {
 
     pub(super) fn note_starved(&self) {
         if !self.store.starved.swap(true, Ordering::Relaxed) {
-            (self.store.config.wake)();
+            (self.store.config.options.wake)();
         }
     }
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::Config;
 use super::archive::{Archive, Remains};
+use super::copy::import;
 use super::create::open_if_present;
 use super::head::{self, Head};
 use super::identity::{self, Identity};
 use super::journal::{self, Change, FIRST_FRAME, FRAME_HEADER, Header, Kind, frames_anywhere};
-use super::{Config, import};
 use crate::disk::Disk;
 use crate::error::{Damage, Error, Result};
 use crate::proto::{Anchor, Record, distrust};
@@ -99,7 +100,7 @@ pub(crate) fn salvage(
         report.note(row)?;
     }
     let is_lossy = !report.is_sound();
-    let now = recent.anchor.at(config.clock.read()).now;
+    let now = recent.anchor.at(config.options.clock.read()).now;
     let is_latest = |bytes: &Vec<u8>| {
         Record::decode_brief(bytes)
             .is_ok_and(|record| !recent.changes.contains_key(record.name.as_bytes()))

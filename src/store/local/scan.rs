@@ -160,7 +160,17 @@ mod tests {
         drop(scope);
 
         let disk = Arc::new(Directory::open(scratch.path(), 0o600).unwrap());
-        let store = Arc::new(LocalStore::open(disk, options.config().unwrap(), false).unwrap());
+        let store = Arc::new(
+            LocalStore::open(
+                disk,
+                super::super::Config::new(
+                    options.store_options().unwrap(),
+                    crate::store::DirectoryOptions::default(),
+                ),
+                false,
+            )
+            .unwrap(),
+        );
         let ledger = options.start(store.clone(), Alarm::new(), None).unwrap();
         assert_eq!(ledger.list().map(Result::unwrap).count(), 256);
         assert!(store.replica.read().index.is_unloaded());

@@ -59,7 +59,7 @@ impl LocalStore {
     }
 
     fn lock_append(&self) -> Result<Locked<'_>> {
-        let timeout = self.config.busy_timeout;
+        let timeout = self.config.options.busy_timeout;
         let brief = timeout.min(Duration::from_millis(20));
         if let Ok(locked) = head::lock_append_within(self.head.file(), brief) {
             return Ok(locked);
@@ -129,20 +129,20 @@ impl<'a> Session<'a> {
         }
         replica.epoch = match news.tail {
             Some(tail) if tail.position <= end => tail.epoch,
-            _ => store.config.entropy.draw() | 1,
+            _ => store.config.options.entropy.draw() | 1,
         };
         store.head.publish_tail(replica.tail())?;
         store.head.publish_synced(end)?;
         self.writer.synced = end;
         *self.replica = replica;
-        (store.config.wake)();
+        (store.config.options.wake)();
         Ok(())
     }
 
     /// The first session of a boot leaves its time in the head, which takes no room on a full
     /// disk. Every process counts from that until a frame carries this boot's time.
     fn tell_time(&mut self) -> Result<()> {
-        let (head, reading) = (&self.store.head, self.store.config.clock.read());
+        let (head, reading) = (&self.store.head, self.store.config.options.clock.read());
         let is_of_this_boot = |anchor: &Anchor| anchor.reading.boot_id == reading.boot_id;
         let mut anchor = self.replica.current.anchor;
         if !is_of_this_boot(&anchor) {
@@ -164,7 +164,7 @@ impl<'a> Session<'a> {
         }
         if self.replica.snapshot.take().is_none() {
             self.store.touch();
-            (self.store.config.wake)();
+            (self.store.config.options.wake)();
         }
         self.renew_snapshot()?;
         if !is_good(&self.replica) {
@@ -208,7 +208,7 @@ impl<'a> Session<'a> {
         let at = self.replica.current.push(change);
         let filed = self.replica.file(at, summary, expires);
         if self.replica.current.garbage_at < garbage_at {
-            (self.store.config.wake)();
+            (self.store.config.options.wake)();
         }
         filed.inspect_err(|error| self.broken = Some(error.clone()))
     }
@@ -286,7 +286,7 @@ impl<'a> Session<'a> {
         self.writer.synced = self.replica.current.end();
         self.writer.cramped = false;
         store.head.publish_synced(self.writer.synced)?;
-        (store.config.wake)();
+        (store.config.options.wake)();
         Ok(())
     }
 

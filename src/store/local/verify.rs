@@ -17,7 +17,7 @@ impl LocalStore {
 
         let archive = Archive::new(self.disk.clone(), self.identity, &self.config);
         let writer = self.writer.lock();
-        let lock = head::lock_append(self.head.file(), self.config.busy_timeout)?;
+        let lock = head::lock_append(self.head.file(), self.config.options.busy_timeout)?;
         let journal = report.note(Journal::open(&*self.disk, self.identity))?;
         let load = |journal| {
             archive.retry_republished(|| {

@@ -80,7 +80,7 @@ impl Archive {
             disk,
             identity,
             cache_size: config.cache_size,
-            timeout: config.busy_timeout,
+            timeout: config.options.busy_timeout,
             is_salvaging: false,
             reader: Mutex::default(),
             writer: Mutex::default(),
