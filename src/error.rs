@@ -101,6 +101,15 @@ pub enum Error {
     #[error("the PostgreSQL URL is not usable: {0}")]
     InvalidUrl(String),
 
+    /// A [`Builder`](crate::Builder) option was set that this kind of ledger cannot honour.
+    #[error("the option `{option}` does not apply to a ledger in {store}; leave it out")]
+    UnsupportedOption {
+        /// The name of the builder's method.
+        option: &'static str,
+        /// Where the ledger is: "a directory" or "PostgreSQL".
+        store: &'static str,
+    },
+
     /// There is no ledger to open.
     #[error("there is no ledger at {}", .0.display())]
     NotFound(PathBuf),
@@ -116,6 +125,14 @@ pub enum Error {
     /// A ledger that is open cannot be salvaged, since it could change meanwhile.
     #[error("{} is open; stop the processes that use it first", .0.display())]
     InUse(PathBuf),
+
+    /// Release 0.1 is still using the ledger, so it cannot be migrated. It was left untouched.
+    #[error(
+        "{} is in use by onceledger 0.1; stop those processes (on PostgreSQL, also let their \
+         leases end), and then open it again to migrate it",
+        .0.display()
+    )]
+    OlderRelease(PathBuf),
 
     /// A later release wrote the ledger, which was left untouched.
     #[error("the ledger needs a newer onceledger (format {version}, features {features:#x})")]
