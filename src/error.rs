@@ -69,6 +69,10 @@ pub enum Error {
     #[error("the key is settled, but its result was not saved: {0}")]
     ResultNotSaved(Box<Error>),
 
+    /// A call or an option cannot be honoured here. The text says what to use instead.
+    #[error("{0}")]
+    Unsupported(&'static str),
+
     /// The key was claimed without a stored request.
     #[error("no request is stored with this key; claim or accept it with `Request::stored`")]
     NoRequest,

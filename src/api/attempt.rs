@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::Deref;
 
-use super::Ctx;
 use super::hold::Hold;
+use super::{Ctx, Outcome};
 use crate::driver::{Mode, block_on};
 use crate::error::Result;
 use crate::proto::{Action, Cause, Verdict};
@@ -100,23 +100,42 @@ impl Attempt {
         self.0.end(Action::Abandon(Cause::OutcomeUnknown)).submit(Mode::Async)
     }
 
-    /// Like [`leave_in_doubt`](Self::leave_in_doubt), but keeps what the work said, such as an
-    /// error page or a script's output. Retries [get that](crate::Doubt::failure) until the doubt is
-    /// resolved.
+    /// Ends the attempt as `outcome` says, by the same rule as [`Scope::run`](crate::Scope::run).
+    ///
+    /// ```
+    /// use onceledger::{Claim, Fingerprint, Ledger, Outcome, Payload};
+    ///
+    /// let charges = Ledger::temporary()?.scope("charges");
+    /// let Claim::Granted(attempt) = charges.claim("order-7", Fingerprint::NONE)? else { panic!() };
+    /// attempt.record::<Payload, ()>(Ok(Outcome::failed("502 from the gateway")))?;
+    ///
+    /// let Claim::InDoubt(doubt) = charges.claim("order-7", Fingerprint::NONE)? else { panic!() };
+    /// assert_eq!(doubt.failure().unwrap().decode::<&str>()?, "502 from the gateway");
+    /// # anyhow::Ok(())
+    /// ```
     ///
     /// # Errors
     ///
-    /// As for [`complete`](Self::complete), except that the key is left in doubt.
-    pub fn fail(self, failure: impl IntoPayload) -> Result<()> {
-        block_on(self.0.fail(failure).submit(Mode::Blocking))
+    /// As for [`complete`](Self::complete) and [`release`](Self::release).
+    pub fn record<T: IntoPayload, E>(self, outcome: Result<Outcome<T, E>, E>) -> Result<()> {
+        block_on(self.0.record(outcome).submit(Mode::Blocking))
     }
 
-    /// The async form of [`fail`](Self::fail).
-    pub fn fail_async(self, failure: impl IntoPayload) -> impl Future<Output = Result<()>> + Send {
-        self.0.fail(failure).submit(Mode::Async)
+    /// The async form of [`record`](Self::record).
+    pub fn record_async<T: IntoPayload, E>(
+        self,
+        outcome: Result<Outcome<T, E>, E>,
+    ) -> impl Future<Output = Result<()>> + Send + use<T, E> {
+        self.0.record(outcome).submit(Mode::Async)
     }
 
-    /// A context to hand to the work. It cannot settle the key, and does not keep it held.
+    /// Refuses a request that is at fault, so that a corrected one may take the key over.
+    #[cfg(feature = "http")]
+    pub(crate) async fn refuse_correctably(self, reason: crate::Payload) -> Result<()> {
+        self.0.settle(Verdict::Correctable, reason).submit(Mode::Async).await
+    }
+
+    /// A context to hand    /// A context to hand to the work. It cannot settle the key, and does not keep it held.
     pub fn ctx(&self) -> Ctx {
         self.0.ctx.clone()
     }

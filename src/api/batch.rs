@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::hold::Ending;
-use super::{Attempt, Claim, Ledger, Request, Scope, UNEXPECTED};
+use super::{Attempt, Claim, Ledger, Outcome, Request, Scope, UNEXPECTED};
 use crate::driver::{Heard, Mode, block_on};
 use crate::error::Result;
 use crate::proto::{Action, Cause, Op, Verdict};
@@ -59,6 +59,15 @@ impl Batch {
         self.endings.push(attempt.0.end(Action::Abandon(Cause::OutcomeUnknown)));
     }
 
+    /// Adds an [`Attempt::record`].
+    pub fn record<T: IntoPayload, E>(
+        &mut self,
+        attempt: Attempt,
+        outcome: Result<Outcome<T, E>, E>,
+    ) {
+        self.endings.push(attempt.0.record(outcome));
+    }
+
     /// How many outcomes it holds.
     pub fn len(&self) -> usize {
         self.endings.len()
@@ -72,7 +81,7 @@ impl Batch {
     /// Records the outcomes with one sync, and gives for each, in order, what its own call would.
     #[must_use = "each outcome can fail by itself"]
     pub fn commit(self) -> Vec<Result<()>> {
-        block_on(self.submit(Mode::Blocking, None)).0
+        block_on(self.commit_in(Mode::Blocking))
     }
 
     /// The async form of [`commit`](Self::commit). It submits when it is called.
@@ -90,7 +99,9 @@ impl Batch {
         key: impl AsRef<[u8]>,
         request: impl Into<Request>,
     ) -> (Vec<Result<()>>, Result<Claim>) {
-        block_on(self.commit_and_claim_in(Mode::Blocking, scope, key.as_ref(), request.into()))
+        let (saved, claim) =
+            block_on(self.commit_and_claim_in(Mode::Blocking, scope, key.as_ref(), request.into()));
+        (saved, claim.map(Claim::delivered))
     }
 
     /// The async form of [`commit_and_claim`](Self::commit_and_claim). Once polled, the commit
@@ -101,10 +112,17 @@ impl Batch {
         key: impl AsRef<[u8]>,
         request: impl Into<Request>,
     ) -> (Vec<Result<()>>, Result<Claim>) {
-        self.commit_and_claim_in(Mode::Async, scope, key.as_ref(), request.into()).await
+        let (saved, claim) =
+            self.commit_and_claim_in(Mode::Async, scope, key.as_ref(), request.into()).await;
+        (saved, claim.map(Claim::delivered))
     }
 
-    async fn commit_and_claim_in(
+    pub(crate) async fn commit_in(self, mode: Mode) -> Vec<Result<()>> {
+        self.submit(mode, None).await.0
+    }
+
+    /// Until the claim is [delivered](Claim::delivered), dropping it undoes it.
+    pub(crate) async fn commit_and_claim_in(
         mut self,
         mode: Mode,
         scope: &Scope,
@@ -117,7 +135,7 @@ impl Batch {
         let invalid = op.as_ref().err().cloned();
         let (settled, heard) = self.submit(mode, op.ok()).await;
         let claim = match heard {
-            Some((op, Ok(answer))) => scope.pursue(mode, op, answer).await.map(Claim::delivered),
+            Some((op, Ok(answer))) => scope.pursue(mode, op, answer).await,
             Some((_, Err(error))) => Err(error),
             None => Err(invalid.unwrap_or(UNEXPECTED)),
         };

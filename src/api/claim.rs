@@ -28,7 +28,7 @@ pub enum Claim {
 
 impl Claim {
     /// From here on, dropping a granted attempt puts its key in doubt.
-    pub(super) fn delivered(mut self) -> Self {
+    pub(crate) fn delivered(mut self) -> Self {
         if let Self::Granted(attempt) = &mut self {
             attempt.0.deliver();
         }
@@ -103,7 +103,7 @@ impl Scope {
     }
 
     /// Until the claim is [delivered](Claim::delivered), dropping it undoes it.
-    pub(super) async fn claim_in(&self, mode: Mode, key: &[u8], request: Request) -> Result<Claim> {
+    pub(crate) async fn claim_in(&self, mode: Mode, key: &[u8], request: Request) -> Result<Claim> {
         let op = self.request_op(key, request, Action::Claim)?;
         if let Some(answer) = self.driver().peek(mode, &op) {
             return self.conclude(mode, &op, answer);

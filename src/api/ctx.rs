@@ -12,9 +12,7 @@ use super::Scope;
 use super::hold::savable;
 use crate::driver::{Mode, block_on};
 use crate::error::{Error, Result};
-use crate::proto::{
-    Action, Downstream, Fingerprint, Grant, MAX_STEPS, Millis, Name, Op, Payload, Ticket, millis,
-};
+use crate::proto::{Action, Grant, MAX_STEPS, Name, Op, Payload, Terms, Ticket, millis};
 use crate::value::IntoPayload;
 
 const MAX_STEP_NAME: usize = 128;
@@ -29,9 +27,7 @@ struct Parts {
     ticket: Ticket,
     attempt: u32,
     token: u64,
-    fingerprint: Fingerprint,
-    downstream: Downstream,
-    retention: Millis,
+    terms: Terms,
     request: Option<Payload>,
     steps: Mutex<Vec<(String, Payload)>>,
     downstream_key: OnceLock<String>,
@@ -45,9 +41,7 @@ impl Ctx {
             ticket,
             attempt: grant.attempt,
             token: grant.token,
-            fingerprint: grant.fingerprint,
-            downstream: grant.downstream,
-            retention: grant.retention,
+            terms: grant.terms,
             request: grant.request,
             steps: Mutex::new(grant.steps),
             downstream_key: OnceLock::new(),
@@ -92,17 +86,12 @@ impl Ctx {
 
     /// A [downstream key](Self::downstream_key) for one of several calls that the work makes.
     pub fn downstream_key_for(&self, step: &str) -> String {
-        self.0.downstream.key(self.0.name.view(), &self.0.fingerprint, step).text()
+        let Terms { downstream, fingerprint, .. } = self.terms();
+        downstream.key(self.0.name.view(), fingerprint, step).text()
     }
 
-    /// How often the key has been expired by hand.
-    pub(crate) fn generation(&self) -> u32 {
-        self.0.downstream.generation()
-    }
-
-    /// How long the key will be kept once it is settled.
-    pub(crate) fn retention(&self) -> Millis {
-        self.0.retention
+    pub(crate) fn terms(&self) -> &Terms {
+        &self.0.terms
     }
 
     /// The request that was [stored](crate::Request::stored) with the key.

@@ -66,7 +66,7 @@ impl Doubt {
         self.quiet_for
     }
 
-    /// What the attempt said when it [failed](Attempt::fail). `None` if it said nothing, as when
+    /// What the attempt said when it [failed](crate::Outcome::failed). `None` if it said nothing, as when
     /// its process died.
     pub fn failure(&self) -> Option<&Payload> {
         self.failure.as_ref()

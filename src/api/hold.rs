@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Ctx, Scope, UNEXPECTED};
+use super::{Ctx, Outcome, Scope, UNEXPECTED};
 use crate::driver::Mode;
 use crate::error::{Error, Result};
 use crate::proto::{Action, Answer, Cause, Grant, Name, Op, Payload, Ticket, Verdict};
@@ -45,12 +45,20 @@ impl Hold {
         self.stage = Stage::Working;
     }
 
-    pub(super) fn settle(self, verdict: Verdict, result: impl IntoPayload) -> Ending {
-        self.end_saying(result, |result| Action::Settle(verdict, result))
+    /// The one rule for every interface: work is done, refused or not done only when it says so,
+    /// and anything else is a doubt.
+    pub(super) fn record<T: IntoPayload, E>(self, outcome: Result<Outcome<T, E>, E>) -> Ending {
+        match outcome {
+            Ok(Outcome::Done(result)) => self.settle(Verdict::Completed, result),
+            Ok(Outcome::Refused(reason)) => self.settle(Verdict::Refused, reason),
+            Ok(Outcome::NotDone(_)) => self.end(Action::Release),
+            Ok(Outcome::Failed(failure)) => self.end_saying(failure, Action::Fail),
+            Err(_) => self.end(Action::Abandon(Cause::OutcomeUnknown)),
+        }
     }
 
-    pub(super) fn fail(self, failure: impl IntoPayload) -> Ending {
-        self.end_saying(failure, Action::Fail)
+    pub(super) fn settle(self, verdict: Verdict, result: impl IntoPayload) -> Ending {
+        self.end_saying(result, |result| Action::Settle(verdict, result))
     }
 
     /// What cannot be saved still ends the hold, since the work has run.

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use futures_lite::{Stream, stream};
+
 use super::{Ledger, Scope};
 use crate::driver::{Mode, block_on};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::proto::{Entry, ScopePath, State};
 use crate::store::{Filter, Pages};
 
@@ -33,19 +35,7 @@ pub struct List {
 enum Stage {
     Unstarted(Result<Filter>),
     Started(Pages<'static, Entry>),
-    /// An async read that is under way. It is kept here, so that cancelling loses no page.
-    Reading(blocking::Task<(Stage, Option<Result<Vec<Entry>>>)>),
     Finished,
-}
-
-impl Stage {
-    /// Reads up to the first page that has anything.
-    fn read(mut pages: Pages<'static, Entry>) -> (Self, Option<Result<Vec<Entry>>>) {
-        match pages.find(|page| !page.as_ref().is_ok_and(Vec::is_empty)) {
-            Some(Ok(page)) => (Self::Started(pages), Some(Ok(page))),
-            last => (Self::Finished, last),
-        }
-    }
 }
 
 impl Ledger {
@@ -77,17 +67,33 @@ impl List {
         }
     }
 
-    /// Only keys in one of these states; with none, all keys. Call it before iterating.
+    /// Only keys in one of these states; with none, all keys. It must come before iterating.
     pub fn in_states(mut self, states: impl IntoIterator<Item = State>) -> Self {
-        if let Stage::Unstarted(Ok(filter)) = &mut self.stage {
-            filter.states = states.into_iter().collect();
+        if let Stage::Unstarted(filter) = &mut self.stage {
+            if let Ok(filter) = filter {
+                filter.states = states.into_iter().collect();
+            }
+            return self;
         }
-        self
+        let too_late = Error::Unsupported("call `in_states` before iterating");
+        Self::new(&self.ledger, Err(too_late))
     }
 
-    /// The async form of `next`.
-    pub async fn next_async(&mut self) -> Option<Result<Entry>> {
-        self.next_in(Mode::Async).await
+    /// The same keys as a stream, for async code. Dropping a call to its `next` loses nothing.
+    ///
+    /// ```
+    /// use futures_lite::StreamExt;
+    ///
+    /// # #[tokio::main] async fn main() -> anyhow::Result<()> {
+    /// let mut doubts = onceledger::Ledger::temporary()?.scope("charges").doubts().into_stream();
+    /// while let Some(entry) = doubts.next().await {
+    ///     println!("ask the gateway about {}", entry?.downstream_key());
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn into_stream(self) -> impl Stream<Item = Result<Entry>> + Send + Unpin + 'static {
+        let next = async |mut list: Self| Some((list.next_in(Mode::Async).await?, list));
+        Box::pin(stream::unfold(self, next))
     }
 
     pub(super) async fn next_in(&mut self, mode: Mode) -> Option<Result<Entry>> {
@@ -100,34 +106,24 @@ impl List {
         self.page.next().map(Ok)
     }
 
+    /// The next page that has anything. Cancelling this ends the list.
     pub(super) async fn next_page(&mut self, mode: Mode) -> Option<Result<Vec<Entry>>> {
-        if let Err(error) = self.ledger.driver().check_process() {
-            let stage = std::mem::replace(&mut self.stage, Stage::Finished);
-            return (!matches!(stage, Stage::Finished)).then_some(Err(error));
-        }
-        if let Stage::Unstarted(filter) = &self.stage {
-            let filter = filter.clone();
-            match self.ledger.with_store(mode, |store| Ok(store.scan(filter?))).await {
-                Ok(pages) => self.stage = Stage::Started(pages),
-                Err(error) => {
-                    self.stage = Stage::Finished;
-                    return Some(Err(error));
-                }
+        let pages = match std::mem::replace(&mut self.stage, Stage::Finished) {
+            Stage::Unstarted(filter) => {
+                self.ledger.with_store(mode, |store| Ok(store.scan(filter?))).await
             }
+            Stage::Started(pages) => self.ledger.driver().check_process().map(|()| pages),
+            Stage::Finished => return None,
+        };
+        let mut pages = match pages {
+            Ok(pages) => pages,
+            Err(error) => return Some(Err(error)),
+        };
+        let read = || (pages.find(|page| !page.as_ref().is_ok_and(Vec::is_empty)), pages);
+        let (page, pages) = mode.offload(read).await;
+        if let Some(Ok(_)) = page {
+            self.stage = Stage::Started(pages);
         }
-        let page;
-        (self.stage, page) = match std::mem::replace(&mut self.stage, Stage::Finished) {
-            Stage::Started(pages) if mode == Mode::Blocking => Stage::read(pages),
-            Stage::Started(pages) => {
-                (Stage::Reading(blocking::unblock(|| Stage::read(pages))), None)
-            }
-            other => (other, None),
-        };
-        let Stage::Reading(task) = &mut self.stage else {
-            return page;
-        };
-        let (stage, page) = task.await;
-        self.stage = stage;
         page
     }
 }

@@ -29,6 +29,25 @@ impl Scope {
         }
     }
 
+    /// For each key that is absent, how often it was expired by hand, and the time. They share one
+    /// turn at the store.
+    pub(crate) async fn absences(
+        &self,
+        mode: Mode,
+        names: Vec<Name>,
+    ) -> Result<Vec<Option<(u32, Millis)>>> {
+        let pair = |name: Name| {
+            [self.op(name.view().mark_name(), Action::ReadMark), self.op(name, Action::Get)]
+        };
+        let heard = self.driver().ask(mode, names.into_iter().flat_map(pair).collect()).await;
+        let answers = heard.into_iter().map(|(_, answer)| answer).collect::<Result<Vec<_>>>()?;
+        let absence = |pair: &[Answer]| match *pair {
+            [Answer::Marked { generation, now }, Answer::Nothing] => Some((generation, now)),
+            _ => None,
+        };
+        Ok(answers.chunks(2).map(absence).collect())
+    }
+
     /// Takes up the doubt about `key`, whatever its fingerprint. `None` if it is not in doubt, or
     /// if someone else has taken it up.
     ///

@@ -30,6 +30,7 @@ pub use ctx::Ctx;
 pub use doubt::Doubt;
 pub use ledger::Ledger;
 pub use list::List;
+pub(crate) use outcome::as_source;
 pub use outcome::{Outcome, Ran, RunError};
 pub use queue::Acceptance;
 pub use reconcile::{Reconciled, Reconciler, Resolution};

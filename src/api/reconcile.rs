@@ -15,6 +15,7 @@ use crate::value::IntoPayload;
 
 /// What a reconcile hook found out.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Resolution {
     /// The work happened. Made by [`complete`](Self::complete).
     Complete(Result<Payload>),
@@ -68,6 +69,8 @@ type Asked = Pin<Box<dyn Future<Output = Option<Resolution>> + Send>>;
 
 pub(super) struct Hook {
     min_age: Duration,
+    /// An async hook may need the runtime that its caller is on.
+    mode: Mode,
     ask: Box<dyn Fn(Mode, Ctx) -> Asked + Send + Sync>,
 }
 
@@ -103,14 +106,15 @@ impl Scope {
         hook: impl Fn(Ctx) -> Result<Resolution, E> + Send + Sync + 'static,
     ) -> Self {
         let hook = Arc::new(hook);
-        self.with_hook(min_age, move |mode, ctx| {
+        self.with_hook(min_age, Mode::Blocking, move |mode, ctx| {
             let hook = hook.clone();
             Box::pin(mode.offload(move || hook(ctx).ok()))
         })
     }
 
-    /// The async form of [`reconcile_with`](Self::reconcile_with). Blocking callers poll the
-    /// hook on their own thread, so if it needs a runtime, use the async calls.
+    /// The async form of [`reconcile_with`](Self::reconcile_with). The hook's future is
+    /// polled by whoever meets the doubt, so if it needs a runtime, use the async calls, and
+    /// [`reconcile_until_drained`](Self::reconcile_until_drained) for regular passes.
     pub fn reconcile_with_async<E, F>(
         &self,
         min_age: Duration,
@@ -119,7 +123,7 @@ impl Scope {
     where
         F: Future<Output = Result<Resolution, E>> + Send + 'static,
     {
-        self.with_hook(min_age, move |_, ctx| {
+        self.with_hook(min_age, Mode::Async, move |_, ctx| {
             let asked = hook(ctx);
             Box::pin(async move { asked.await.ok() })
         })
@@ -139,11 +143,13 @@ impl Scope {
     fn with_hook(
         &self,
         min_age: Duration,
+        mode: Mode,
         ask: impl Fn(Mode, Ctx) -> Asked + Send + Sync + 'static,
     ) -> Self {
         self.with(|parts| {
-            Arc::make_mut(&mut parts.policy).retry_cap = None;
-            parts.hook = Some(Arc::new(Hook { min_age, ask: Box::new(ask) }));
+            let policy = Arc::make_mut(&mut parts.policy);
+            (policy.retry_cap, policy.retry_window) = (None, None);
+            parts.hook = Some(Arc::new(Hook { min_age, mode, ask: Box::new(ask) }));
         })
     }
 
@@ -168,8 +174,14 @@ impl Scope {
     ///
     /// # Errors
     ///
-    /// [`Error::Io`] if the thread cannot be started.
+    /// [`Error::Io`] if the thread cannot be started, and [`Error::Unsupported`] if the hook
+    /// [returns a future](Self::reconcile_with_async), since that thread has no runtime.
     pub fn reconcile_every(&self, interval: Duration) -> Result<Reconciler> {
+        if self.0.hook.as_ref().is_some_and(|hook| hook.mode == Mode::Async) {
+            return Err(Error::Unsupported(
+                "`reconcile_every` has no runtime for an async hook; spawn `reconcile_until_drained`",
+            ));
+        }
         let (scope, reporter) = (self.clone(), self.driver().reporter.clone());
         let pass = move || {
             block_on(scope.timed_pass(Mode::Blocking));
@@ -179,9 +191,9 @@ impl Scope {
         Ok(Reconciler { _thread: thread })
     }
 
-    /// The async form of [`reconcile_every`](Self::reconcile_every), to be spawned. It ends
-    /// within a second of the ledger being [drained](crate::Ledger::drain).
-    pub async fn reconcile_every_async(self, interval: Duration) {
+    /// A task to spawn, which runs passes as [`reconcile_every`](Self::reconcile_every) does. It
+    /// ends within a second of the ledger being [drained](crate::Ledger::drain).
+    pub async fn reconcile_until_drained(self, interval: Duration) {
         while !self.ledger().is_draining() {
             self.timed_pass(Mode::Async).await;
             let passed = Instant::now();

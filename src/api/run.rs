@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::{Attempt, Claim, Ctx, Outcome, Ran, Request, RunError, Scope};
 use crate::driver::{Mode, block_on};
 use crate::error::Error;
-use crate::proto::{Action, Cause, Payload, Verdict};
+use crate::proto::Payload;
 
 /// Work that [`Scope::run_spawned`] hands to a spawner.
 pub type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -24,6 +24,7 @@ impl Scope {
     /// | `Ok(Outcome::Done(value))` | completed | gets the value |
     /// | `Ok(Outcome::refused(&why))` | refused | gets the reason |
     /// | `Ok(Outcome::not_done(error))` | as it was | runs |
+    /// | `Ok(Outcome::failed(&said))` | in doubt | gets what it said |
     /// | `Err(error)`, or it panics | in doubt | does not run |
     ///
     /// ```
@@ -102,7 +103,7 @@ impl Scope {
         F: Future<Output = Result<Outcome<T, E>, E>> + Send + 'static,
     {
         let attempt = match replay_or_attempt(
-            self.claim_in(Mode::Async, key.as_ref(), request.into()).await?,
+            self.claim_in(Mode::Async, key.as_ref(), request.into().leaving_doubts()).await?,
         ) {
             ControlFlow::Break(answer) => return answer,
             ControlFlow::Continue(attempt) => attempt,
@@ -135,10 +136,11 @@ impl Scope {
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<Outcome<T, E>, E>>,
     {
-        let attempt = match replay_or_attempt(self.claim_in(mode, key, request).await?) {
-            ControlFlow::Break(answer) => return answer,
-            ControlFlow::Continue(attempt) => attempt,
-        };
+        let attempt =
+            match replay_or_attempt(self.claim_in(mode, key, request.leaving_doubts()).await?) {
+                ControlFlow::Break(answer) => return answer,
+                ControlFlow::Continue(attempt) => attempt,
+            };
         attempt.run_in(mode, work).await
     }
 }
@@ -154,7 +156,10 @@ fn replay_or_attempt<T: DeserializeOwned, E>(
             .map_err(RunError::Undecodable),
         Claim::Refused(stored) => Err(RunError::Refused(stored.into_payload())),
         Claim::InProgress(status) => Err(RunError::InProgress(Box::new(status))),
-        Claim::InDoubt(doubt) => Err(RunError::InDoubt(Box::new(*doubt.status()))),
+        Claim::InDoubt(doubt) => Err(match doubt.failure() {
+            Some(failure) => RunError::Failed(failure.clone()),
+            None => RunError::InDoubt(Box::new(*doubt.status())),
+        }),
         Claim::Mismatch(status) => Err(RunError::Mismatch(Box::new(status))),
     })
 }
@@ -189,29 +194,26 @@ impl Attempt {
         F: Future<Output = Result<Outcome<T, E>, E>>,
     {
         self.0.deliver();
-        match work(self.ctx()).await {
-            Ok(Outcome::Done(value)) => {
-                let settled =
-                    self.0.settle(Verdict::Completed, Payload::encode_checked(&value)).submit(mode);
-                match settled.await {
-                    Ok(()) => Ok(Ran { value, replayed: false }),
-                    Err(Error::Superseded) => Err(RunError::Superseded { value }),
-                    Err(cause) => Err(RunError::Unrecorded { value, cause }),
-                }
+        // In a block, so that the work's outcome is never borrowed across an await.
+        let (outcome, saving) = {
+            let outcome = work(self.ctx()).await;
+            let ending = self.0.record(outcome.as_ref().map(Outcome::encoded));
+            (outcome, ending.submit(mode))
+        };
+        match (outcome, saving.await) {
+            (Ok(Outcome::Done(value)), Ok(())) => Ok(Ran { value, replayed: false }),
+            (Ok(Outcome::Done(value)), Err(Error::Superseded)) => {
+                Err(RunError::Superseded { value })
             }
-            Ok(Outcome::Refused(reason)) => {
-                self.0.settle(Verdict::Refused, reason.clone()).submit(mode).await?;
-                Err(RunError::Refused(reason?))
+            (Ok(Outcome::Done(value)), Err(cause)) => Err(RunError::Unrecorded { value, cause }),
+            // The key is in doubt whether or not that was saved.
+            (Err(error), _) => Err(RunError::Unknown(error)),
+            (Ok(Outcome::Failed(failure)), _) => {
+                Err(RunError::Failed(failure.unwrap_or_else(|_| Payload::unavailable())))
             }
-            Ok(Outcome::NotDone(error)) => {
-                self.0.end(Action::Release).submit(mode).await?;
-                Err(RunError::NotDone(error))
-            }
-            Err(error) => {
-                // The key is in doubt whether or not this is saved.
-                let _ = self.0.end(Action::Abandon(Cause::OutcomeUnknown)).submit(mode).await;
-                Err(RunError::Unknown(error))
-            }
+            (_, Err(error)) => Err(RunError::Ledger(error)),
+            (Ok(Outcome::Refused(reason)), Ok(())) => Err(RunError::Refused(reason?)),
+            (Ok(Outcome::NotDone(error)), Ok(())) => Err(RunError::NotDone(error)),
         }
     }
 }

@@ -59,7 +59,9 @@ impl Ledger {
 impl Scope {
     /// A scope inside this one, with keys of its own and the same policy.
     pub fn scope(&self, name: impl AsRef<str>) -> Self {
-        self.with(|parts| parts.path = self.valid_path().and_then(|path| path.join(name.as_ref())))
+        self.with(|parts| {
+            parts.path = self.0.path.clone().and_then(|path| path.join(name.as_ref()));
+        })
     }
 
     /// How long keys first claimed through this scope are kept once they are settled.
@@ -92,9 +94,10 @@ impl Scope {
     ///
     /// Keep it well below the time for which the other side remembers a downstream key. For work
     /// that is harmless to repeat at any time, use [`FOREVER`](crate::FOREVER). If a holder dies,
-    /// nobody sees when, so the time counts from the start of its attempt.
+    /// nobody sees when, so the time counts from the start of its attempt. It never counts from
+    /// later than 12 hours into an attempt, since a machine can sleep in mid-call.
     pub fn retry_doubts_within(&self, window: Duration) -> Self {
-        self.with_policy(|policy| policy.retry_window = millis(window))
+        self.with_policy(|policy| policy.retry_window = Some(millis(window)))
     }
 
     /// Lets a key that was first claimed through this scope become absent once its doubt has
@@ -139,12 +142,22 @@ impl Scope {
 
     /// The names of the scopes down to this one.
     pub fn path(&self) -> Vec<String> {
-        self.valid_path().map(|path| path.queue_name().view().path()).unwrap_or_default()
+        self.0.path.as_ref().map(|path| path.queue_name().view().path()).unwrap_or_default()
     }
 
     /// The ledger that it belongs to.
     pub fn ledger(&self) -> &Ledger {
         &self.0.ledger
+    }
+
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.0.policy
+    }
+
+    /// How long its claims [wait for a duplicate](Self::wait_for_duplicates).
+    #[cfg(feature = "http")]
+    pub(crate) fn wait(&self) -> Duration {
+        self.0.wait
     }
 
     pub(super) fn with(&self, change: impl FnOnce(&mut Parts)) -> Self {
@@ -166,7 +179,10 @@ impl Scope {
         self.0.ledger.driver()
     }
 
-    pub(super) fn valid_path(&self) -> Result<&ScopePath> {
+    pub(crate) fn valid_path(&self) -> Result<&ScopePath> {
+        if self.0.policy.retry_window.is_some() && self.0.policy.retry_cap.is_none() {
+            return Err(Error::Unsupported("`retry_doubts_within` needs `retry_doubts` too"));
+        }
         self.0.path.as_ref().map_err(Clone::clone)
     }
 

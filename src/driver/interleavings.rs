@@ -185,7 +185,7 @@ impl Rig {
 }
 
 fn op(key: u8, serial: u64, action: Action) -> Vec<Op> {
-    let name = ScopePath::default().name(&[key]).unwrap();
+    let name = ScopePath::default().join("s").unwrap().name(&[key]).unwrap();
     vec![Op {
         name,
         ticket: Ticket { owner: 1, serial },

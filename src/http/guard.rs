@@ -1,6 +1,7 @@
 //! Deciding whether a request's handler runs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::Request;
@@ -11,20 +12,49 @@ use axum::response::Response;
 use super::buffer::{self, Buffer, End};
 use super::key::{self, KeySource};
 use super::layer::Options;
-use super::{Problem, encoding, fingerprint, message};
-use crate::{Attempt, Claim, Ctx, Fingerprint, Scope, Stored};
+use super::{Mark, Problem, encoding, fingerprint, message};
+use crate::driver::Mode;
+use crate::{Attempt, Claim, Ctx, Fingerprint, Payload, Scope};
 
 const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 
 /// Fingerprinting a larger body would hold up the runtime's other tasks.
 const MAX_INLINE_BODY: usize = 64 << 10;
 
-pub(super) enum Decision {
-    Pass(Request),
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
+pub(super) enum Inspected {
+    Unkeyed(Request),
     /// A layer further out holds this very key.
     Held(Request),
+    Keyed(Keyed),
+}
+
+/// A request that has been read whole, and is ready to claim its key.
+pub(super) struct Keyed {
+    parts: Parts,
+    buffer: Buffer,
+    scope: Scope,
+    key: String,
+    request: crate::Request,
+}
+
+pub(super) enum Decision {
     Run(Attempt, Request),
     Replay(Response),
+}
+
+impl Keyed {
+    /// Cancelling this, or dropping the claim before [`Options::decide`], leaves the key as it was.
+    pub(super) async fn claim(&mut self, wait: Duration) -> Result<Claim, Problem> {
+        if !wait.is_zero() {
+            self.scope = self.scope.wait_for_duplicates(wait);
+        }
+        let claim = self.scope.claim_in(Mode::Async, self.key.as_bytes(), self.request.clone());
+        claim.await.map_err(|error| {
+            tracing::warn!(%error, "a request was refused, since its key could not be claimed");
+            Problem::LedgerUnavailable
+        })
+    }
 }
 
 impl Options {
@@ -37,8 +67,7 @@ impl Options {
         !self.methods.contains(request.method()) || (has_no_key && !self.requires_key)
     }
 
-    /// Cancelling this leaves the key as it was.
-    pub(super) async fn decide(self: &Arc<Self>, request: Request) -> Result<Decision, Problem> {
+    pub(super) async fn inspect(self: &Arc<Self>, request: Request) -> Result<Inspected, Problem> {
         let (parts, body) = request.into_parts();
         let mut buffer = Buffer::new(body, self.max_request_body);
         let key = match &self.key_source {
@@ -50,34 +79,41 @@ impl Options {
         let key = match key {
             Some(key) => key,
             None if self.requires_key => return Err(Problem::KeyMissing),
-            None => return Ok(Decision::Pass(Request::from_parts(parts, buffer.into_body()))),
+            None => return Ok(Inspected::Unkeyed(Request::from_parts(parts, buffer.into_body()))),
         };
         let scope = self.scope_for(&parts)?;
         if is_held_further_out(&parts, &scope, &key) {
-            return Ok(Decision::Held(Request::from_parts(parts, buffer.into_body())));
+            return Ok(Inspected::Held(Request::from_parts(parts, buffer.into_body())));
         }
 
         let body = read(&mut buffer).await?;
         let fingerprint = self.fingerprint(&parts, &body).await?;
-        let request = self.ledger_request(fingerprint, &parts, &body)?;
-        let claim = self.claim(&scope, &key, request).await.map_err(|error| {
-            tracing::warn!(%error, "a request was refused, since its key could not be claimed");
-            Problem::LedgerUnavailable
-        })?;
-        let (stored, if_missing) = match claim {
+        let request = self.ledger_request(fingerprint, &parts, &body)?.leaving_doubts();
+        Ok(Inspected::Keyed(Keyed { parts, buffer, scope, key, request }))
+    }
+
+    pub(super) async fn decide(&self, keyed: Keyed, claim: Claim) -> Result<Decision, Problem> {
+        let Keyed { parts, buffer, .. } = keyed;
+        let (stored, if_missing) = match claim.delivered() {
             Claim::Granted(attempt) => {
                 let mut request = Request::from_parts(parts, buffer.into_body());
                 encoding::narrow_to_gzip(request.headers_mut());
                 request.extensions_mut().insert(attempt.ctx());
                 return Ok(Decision::Run(attempt, request));
             }
-            Claim::Completed(stored) => (stored, Problem::ResponseUnavailable),
-            Claim::Refused(stored) => (stored, Problem::RequestRefused),
+            Claim::Completed(stored) => (stored.into_payload(), Problem::ResponseUnavailable),
+            Claim::Refused(stored) => (stored.into_payload(), Problem::RequestRefused),
+            Claim::InDoubt(doubt) => {
+                (doubt.failure().cloned().ok_or(Problem::InDoubt)?, Problem::InDoubt)
+            }
             Claim::InProgress(_) => return Err(Problem::InProgress),
-            Claim::InDoubt(_) => return Err(Problem::InDoubt),
             Claim::Mismatch(_) => return Err(Problem::KeyReused),
         };
-        self.replay(stored, &parts.headers).await.map(Decision::Replay).ok_or(if_missing)
+        let mut response = self.replay(stored, &parts.headers).await.ok_or(if_missing)?;
+        if if_missing == Problem::InDoubt {
+            response.extensions_mut().insert(Mark::OutcomeUnknown);
+        }
+        Ok(Decision::Replay(response))
     }
 
     fn scope_for(&self, parts: &Parts) -> Result<Scope, Problem> {
@@ -93,6 +129,9 @@ impl Options {
         parts: &Parts,
         body: &Bytes,
     ) -> Result<Fingerprint, Problem> {
+        if self.ignores_request {
+            return Ok(Fingerprint::ANY);
+        }
         if body.len() <= MAX_INLINE_BODY {
             return Ok(fingerprint::of_request(parts, body, &self.ignored_fields));
         }
@@ -118,26 +157,8 @@ impl Options {
         Ok(crate::Request::new(fingerprint, payload))
     }
 
-    async fn claim(
-        &self,
-        scope: &Scope,
-        key: &str,
-        request: crate::Request,
-    ) -> crate::Result<Claim> {
-        let claim = scope.claim_async(key, request.clone()).await?;
-        if matches!(claim, Claim::InProgress(_))
-            && !self.wait.is_zero()
-            && let Ok(_place) = self.waiters.try_acquire()
-        {
-            let patient = scope.wait_for_duplicates(self.wait);
-            // Boxed, so that only duplicates pay for the size of a second claim's future.
-            return Box::pin(patient.claim_async(key, request)).await;
-        }
-        Ok(claim)
-    }
-
-    async fn replay(&self, stored: Stored, request: &HeaderMap) -> Option<Response> {
-        let (response, trailers) = message::decode_with_trailers(stored.into_payload())?;
+    async fn replay(&self, stored: Payload, request: &HeaderMap) -> Option<Response> {
+        let (response, trailers) = message::decode_with_trailers(stored)?;
         let (mut head, mut body) = response.into_parts();
         if encoding::is_unreadable(&head.headers, request) {
             let limit = self.scope.ledger().max_payload();

@@ -4,11 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::request::Parts;
-use axum::http::{HeaderName, Method, StatusCode, Uri};
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode, Uri};
+use axum::response::Response;
 use tokio::sync::Semaphore;
 
-use super::Idempotency;
+use super::Problem;
 use super::key::KeySource;
 use crate::{Fingerprint, Scope};
 
@@ -33,7 +35,7 @@ type Identify = dyn Fn(&Parts) -> Option<String> + Send + Sync;
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct IdempotencyLayer(Arc<Options>);
+pub struct IdempotencyLayer(pub(super) Arc<Options>);
 
 #[derive(Clone)]
 pub(super) struct Options {
@@ -42,6 +44,8 @@ pub(super) struct Options {
     pub methods: Vec<Method>,
     pub key_source: KeySource,
     pub requires_key: bool,
+    /// Whether the key alone tells requests apart.
+    pub ignores_request: bool,
     pub ignored_fields: Vec<String>,
     pub stores_requests: bool,
     pub wait: Duration,
@@ -50,7 +54,8 @@ pub(super) struct Options {
     pub max_request_body: usize,
     pub max_response_body: usize,
     pub max_stream_time: Duration,
-    pub policy_url: Option<Uri>,
+    policy_url: Option<Uri>,
+    challenge: HeaderValue,
 }
 
 impl IdempotencyLayer {
@@ -77,22 +82,46 @@ impl IdempotencyLayer {
             methods: vec![Method::POST, Method::PATCH],
             key_source: KeySource::Header(HeaderName::from_static("idempotency-key")),
             requires_key: false,
+            ignores_request: false,
             ignored_fields: Vec::new(),
             stores_requests: false,
-            wait: Duration::from_secs(5),
+            wait: if scope.wait().is_zero() { Duration::from_secs(5) } else { scope.wait() },
             waiters: Arc::new(Semaphore::new(256)),
-            released_statuses: vec![
-                StatusCode::UNAUTHORIZED,
-                StatusCode::FORBIDDEN,
-                StatusCode::REQUEST_TIMEOUT,
-                StatusCode::TOO_MANY_REQUESTS,
-            ],
+            released_statuses: Vec::new(),
             max_request_body: 2 << 20,
             max_response_body: 2 << 20,
             // Shorter than the wait, so that the retry of an endless stream gets a final answer.
             max_stream_time: Duration::from_secs(4),
             policy_url: None,
+            challenge: HeaderValue::from_static("Bearer"),
         }))
+    }
+
+    /// For a webhook's endpoint, where `event_id` finds the event's id in the request.
+    ///
+    /// Senders change an event's envelope between deliveries, so the id alone decides what is a
+    /// duplicate. A request without one gets 400. Check the sender's signature outside the layer,
+    /// or a forgery could use up an id.
+    ///
+    /// If the handler fails, the event is in doubt and resends get that failure. To have them run
+    /// the handler again, give the scope a hook or, if it is safe to repeat, `retry_doubts`.
+    ///
+    /// ```
+    /// use onceledger::{FOREVER, Ledger, http::IdempotencyLayer};
+    ///
+    /// let events = Ledger::temporary()?.scope("webhooks").retry_doubts(20).retry_doubts_within(FOREVER);
+    /// let layer = IdempotencyLayer::webhook(events, |_parts, body| {
+    ///     let event: serde_json::Value = serde_json::from_slice(body).ok()?;
+    ///     Some(event["id"].as_str()?.to_owned())
+    /// });
+    /// # anyhow::Ok(())
+    /// ```
+    pub fn webhook(
+        scope: Scope,
+        event_id: impl Fn(&Parts, &[u8]) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        let layer = Self::single_tenant(scope).key_from(event_id).require_key();
+        layer.with(|options| options.ignores_request = true)
     }
 
     /// The methods to protect, in place of POST and PATCH. Others pass through.
@@ -112,20 +141,7 @@ impl IdempotencyLayer {
 
     /// Takes the key, of 1 to 255 characters, from the request's head and body.
     ///
-    /// Check a webhook's signature outside the layer, or a forgery could use up an event's id.
-    ///
-    /// ```
-    /// use onceledger::{Ledger, http::IdempotencyLayer};
-    ///
-    /// let webhooks = IdempotencyLayer::single_tenant(Ledger::temporary()?.scope("webhooks"))
-    ///     .key_from(|_parts, body| {
-    ///         let event: serde_json::Value = serde_json::from_slice(body).ok()?;
-    ///         Some(event["id"].as_str()?.to_owned())
-    ///     })
-    ///     .ignore_json_fields(["delivery_attempt"])
-    ///     .require_key();
-    /// # anyhow::Ok(())
-    /// ```
+    /// The rest of a retry must still match. For events, use [`webhook`](Self::webhook).
     pub fn key_from(
         self,
         key: impl Fn(&Parts, &[u8]) -> Option<String> + Send + Sync + 'static,
@@ -145,8 +161,8 @@ impl IdempotencyLayer {
         self.with(|options| options.stores_requests = true)
     }
 
-    /// How long a duplicate waits for the first response before it gets 409: 5 seconds by
-    /// default. It replaces the [scope's own wait](Scope::wait_for_duplicates).
+    /// How long a duplicate waits for the first response before it gets 409. The default is the
+    /// [scope's own wait](Scope::wait_for_duplicates) if it has one, and otherwise 5 seconds.
     pub fn wait_for_duplicates(self, timeout: Duration) -> Self {
         self.with(|options| options.wait = timeout)
     }
@@ -158,11 +174,9 @@ impl IdempotencyLayer {
         self.with(|options| options.waiters = Arc::new(waiters))
     }
 
-    /// The statuses that mean that the handler did nothing, so that a retry runs it again: 401,
-    /// 403, 408 and 429 by default.
-    ///
-    /// A 408 counts only if it comes at once. After a wait it is what a timeout layer says when
-    /// it has cancelled the handler in mid-work, so the key is left in doubt.
+    /// The statuses that mean that the handler did nothing, so that a retry runs it again. There
+    /// are none by default, because a handler can do its work and then pass on any status from
+    /// another service. A [`Mark`](super::Mark) says it for one response, and is safer.
     pub fn release_on(self, statuses: impl IntoIterator<Item = StatusCode>) -> Self {
         self.with(|options| options.released_statuses = statuses.into_iter().collect())
     }
@@ -191,6 +205,12 @@ impl IdempotencyLayer {
         self.with(|options| options.policy_url = Some(url))
     }
 
+    /// The `WWW-Authenticate` header of the layer's own [401](Problem::CallerUnknown): `Bearer` by
+    /// default.
+    pub fn challenge(self, challenge: HeaderValue) -> Self {
+        self.with(|options| options.challenge = challenge)
+    }
+
     /// The scope that holds `caller`'s keys, for looking one up or erasing them all.
     pub fn scope_of(&self, caller: &str) -> Scope {
         self.0.scope_of(caller)
@@ -203,6 +223,14 @@ impl IdempotencyLayer {
 }
 
 impl Options {
+    pub(super) fn explain(&self, problem: Problem) -> Response {
+        let mut response = problem.response(self.policy_url.as_ref());
+        if response.status() == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(WWW_AUTHENTICATE, self.challenge.clone());
+        }
+        response
+    }
+
     pub(super) fn scope_of(&self, caller: &str) -> Scope {
         if self.identify.is_none() {
             return self.scope.clone();
@@ -210,14 +238,6 @@ impl Options {
         let hash = Fingerprint::of_bytes(caller);
         let half = u128::from_be_bytes(std::array::from_fn(|index| hash.as_bytes()[index]));
         self.scope.scope(format!("{half:032x}"))
-    }
-}
-
-impl<S> tower_layer::Layer<S> for IdempotencyLayer {
-    type Service = Idempotency<S>;
-
-    fn layer(&self, inner: S) -> Idempotency<S> {
-        Idempotency { inner, options: self.0.clone() }
     }
 }
 

@@ -19,8 +19,9 @@ use crate::Payload;
 
 const FORMAT: &[u8] = b"onceledger-http/1 ";
 
-/// Those that belong to one connection or one client. The length is worked out for each replay.
-static UNSTORED: [HeaderName; 10] = [
+/// Those that belong to one connection or one client. The server works out the length and the
+/// date for each replay.
+static UNSTORED: [HeaderName; 11] = [
     CONNECTION,
     HeaderName::from_static("keep-alive"),
     HeaderName::from_static("proxy-connection"),
@@ -31,10 +32,11 @@ static UNSTORED: [HeaderName; 10] = [
     header::UPGRADE,
     header::SET_COOKIE,
     header::CONTENT_LENGTH,
+    header::DATE,
 ];
 
 /// A response in the form that the layer replays, for a reconcile hook or an operator to settle a
-/// key with. Hop-by-hop headers and `Set-Cookie` are left out.
+/// key with. Hop-by-hop headers, `Date` and `Set-Cookie` are left out.
 ///
 /// ```
 /// use std::time::Duration;
@@ -102,7 +104,9 @@ pub(super) fn encode_request(parts: &request::Parts, body: &[u8]) -> Payload {
 pub(super) fn decode_with_trailers(
     payload: Payload,
 ) -> Option<(Response<Bytes>, Option<HeaderMap>)> {
-    let Message { start, headers, trailers, body } = decode(payload)?;
+    let Message { start, mut headers, trailers, body } = decode(payload)?;
+    // Format 1 stored it.
+    headers.remove(header::DATE);
     let mut response = Response::new(body);
     *response.status_mut() = StatusCode::from_bytes(&start).ok()?;
     *response.headers_mut() = headers;

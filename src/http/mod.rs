@@ -1,6 +1,7 @@
 //! An `Idempotency-Key` layer for tower and axum, on Tokio. Needs the feature `http`.
 //!
 //! A request with a key runs its handler at most once, and every retry gets the first response.
+//! A 5xx, 408 or 429 also leaves its key in doubt, since the work may have happened.
 //!
 //! ```
 //! use axum::http::{Request, request::Parts};
@@ -52,6 +53,7 @@ mod message;
 mod problem;
 mod record;
 mod service;
+mod verdict;
 
 pub use layer::IdempotencyLayer;
 pub use mark::Mark;

@@ -1,20 +1,20 @@
 //! Running the handler, and settling its key by the response.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
-use futures_lite::{StreamExt, future, stream};
+use futures_lite::{StreamExt, stream};
 use http_body_util::BodyStream;
 use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::buffer::{self, Buffer, End};
 use super::layer::Options;
-use super::{Mark, message};
-use crate::{Attempt, Payload};
+use super::message;
+use super::verdict::{Judge, Verdict};
+use crate::{Attempt, Outcome, Payload};
 
 /// A response that is whole this soon is stored before any of it is sent. A slower one is a
 /// stream, whose client must not be kept waiting.
@@ -26,32 +26,26 @@ pub(super) async fn run<E>(
     handler: impl Future<Output = Result<Response, E>>,
     options: Arc<Options>,
 ) -> Result<Response, E> {
-    let (mut handler, mut polls) = (pin!(handler), 0_u64);
-    let counted = future::poll_fn(|context| {
-        polls += 1;
-        handler.as_mut().poll(context)
-    });
-    let response = match counted.await {
-        Ok(response) => response,
+    match handler.await {
+        Ok(response) => Ok(store(attempt, response, &options).await),
         Err(error) => {
-            report(attempt.leave_in_doubt_async().await);
-            return Err(error);
+            report(attempt.record_async::<Payload, _>(Err(())).await);
+            Err(error)
         }
-    };
-    report(match Mark::of(&response, polls > 1, &options.released_statuses) {
-        Mark::Final => return Ok(store(attempt, response, &options).await),
-        Mark::NothingHappened => attempt.release_async().await,
-        Mark::OutcomeUnknown => attempt.leave_in_doubt_async().await,
-    });
-    Ok(response)
+    }
 }
 
 async fn store(attempt: Attempt, response: Response, options: &Options) -> Response {
     let (head, body) = response.into_parts();
+    let judge = Judge::new(&head, &options.released_statuses);
+    if judge.verdict(None) == Verdict::NotDone {
+        record(attempt, &judge, head.status, &head.headers, None).await;
+        return Response::from_parts(head, body);
+    }
     let mut buffer = Buffer::new(body, options.max_response_body);
     if let Ok(end) = timeout(HOLD_BACK, buffer.fill(|_| {})).await {
         let whole = (end == End::Whole).then_some(&mut buffer);
-        complete(attempt, head.status, &head.headers, whole).await;
+        record(attempt, &judge, head.status, &head.headers, whole).await;
         return Response::from_parts(head, buffer.into_body());
     }
 
@@ -62,7 +56,7 @@ async fn store(attempt: Attempt, response: Response, options: &Options) -> Respo
     let recording = async move {
         let end = timeout(time, buffer.fill(move |chunk| drop(sender.try_send(chunk.clone()))));
         let whole = (end.await == Ok(End::Whole)).then_some(&mut buffer);
-        complete(attempt, status, &headers, whole).await;
+        record(attempt, &judge, status, &headers, whole).await;
         buffer.into_rest()
     };
     let rest = stream::once_future(tokio::spawn(recording.in_current_span())).flat_map(|rest| {
@@ -72,17 +66,26 @@ async fn store(attempt: Attempt, response: Response, options: &Options) -> Respo
     Response::from_parts(head, buffer::preceded(chunks, rest))
 }
 
-async fn complete(
+/// Without the `whole` body, the key is settled or put in doubt with nothing to replay.
+async fn record(
     attempt: Attempt,
+    judge: &Judge,
     status: StatusCode,
     headers: &HeaderMap,
     whole: Option<&mut Buffer>,
 ) {
-    let result = whole.map_or_else(Payload::unavailable, |buffer| {
+    let verdict = judge.verdict(whole.as_ref().and_then(|buffer| buffer.trailers.as_ref()));
+    let response = whole.map_or_else(Payload::unavailable, |buffer| {
         let body = buffer.bytes();
         message::encode_parts(status, headers, buffer.trailers.as_ref(), &body)
     });
-    report(attempt.complete_async(result).await);
+    let outcome = match verdict {
+        Verdict::Done => Outcome::Done(response),
+        Verdict::Correctable => return report(attempt.refuse_correctably(response).await),
+        Verdict::NotDone => Outcome::not_done(()),
+        Verdict::Unknown => Outcome::failed(response),
+    };
+    report(attempt.record_async(Ok(outcome)).await);
 }
 
 /// The handler has run, so its client is owed the response whatever became of the key.

@@ -18,7 +18,7 @@ pub(crate) use downstream::{Downstream, Mark};
 pub use history::{Event, Reason};
 pub(crate) use machine::{Decision, Facts, Gate, Growth, Write, decide, distrust, observe};
 pub(crate) use name::{Name, NameRef, ScopePath};
-pub(crate) use op::{Action, Answer, Examination, Grant, Op, Verdict};
+pub(crate) use op::{Action, Answer, Examination, Grant, Op, Terms, Verdict};
 pub(crate) use payload::Codec;
 pub use payload::{Fingerprint, Payload};
 pub(crate) use policy::Policy;

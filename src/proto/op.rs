@@ -37,6 +37,8 @@ pub(crate) enum Action {
     Expire,
     /// Deletes the record if the key has become absent. It is how a store drops a forgotten doubt.
     Sweep,
+    /// Reads the [mark](super::Mark) that the operation is named for.
+    ReadMark,
     Accept(Fingerprint, Option<Payload>),
 
     // These create a hold.
@@ -81,6 +83,7 @@ impl Op {
             Action::Get
             | Action::Expire
             | Action::Sweep
+            | Action::ReadMark
             | Action::Accept(..)
             | Action::Renew(_)
             | Action::Step { .. } => {
@@ -116,11 +119,22 @@ impl Op {
 pub(crate) struct Grant {
     pub attempt: u32,
     pub token: u64,
-    pub fingerprint: Fingerprint,
-    pub downstream: Downstream,
-    pub retention: Millis,
+    pub terms: Terms,
     pub request: Option<Payload>,
     pub steps: Vec<(String, Payload)>,
+}
+
+/// The use of a key that a hold belongs to. A key that has been absent starts a new use.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub fingerprint: Fingerprint,
+    pub downstream: Downstream,
+    pub created: Millis,
+    pub retention: Millis,
+    /// When the hold began.
+    pub granted: Millis,
+    /// Whether the attempt follows one that is in doubt.
+    pub is_retry: bool,
 }
 
 /// A doubt that the caller has met.
@@ -151,4 +165,9 @@ pub(crate) enum Answer {
     Known(Box<Status>),
     Mismatch(Box<Status>),
     Found(Box<Entry>),
+    /// How often a key has been expired by hand, as of `now`.
+    Marked {
+        generation: u32,
+        now: Millis,
+    },
 }

@@ -12,7 +12,7 @@ use bincode::{BorrowDecode, Decode, Encode};
 pub struct Fingerprint {
     pub(crate) version: u8,
     pub(crate) digest: [u8; 32],
-    /// The same request's digest under version 1. `None` matches any record of that version.
+    /// The same request's digest under version 1. `None` matches every record.
     pub(crate) version_1: Option<[u8; 32]>,
 }
 
@@ -27,11 +27,10 @@ impl Fingerprint {
     ///
     /// Unlike `==`, it compares under the version of fingerprints that the key was stored with.
     pub fn matches(&self, stored: &Self) -> bool {
-        if stored.version < Self::VERSION {
-            self.version_1.is_none_or(|digest| digest == stored.digest)
-        } else {
-            self.digest == stored.digest
-        }
+        let Some(version_1) = self.version_1 else {
+            return true;
+        };
+        stored.digest == if stored.version < Self::VERSION { version_1 } else { self.digest }
     }
 }
 

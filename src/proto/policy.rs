@@ -10,7 +10,7 @@ pub(crate) struct Policy {
     /// Work in doubt runs again while it has had fewer attempts than this.
     pub retry_cap: Option<u32>,
     /// It runs again only for this long after its first doubt.
-    pub retry_window: Millis,
+    pub retry_window: Option<Millis>,
     /// How long a doubt stands before its key becomes absent.
     pub forget_after: Millis,
     /// A queued item that is released after this many attempts is set aside.
@@ -27,7 +27,7 @@ impl Default for Policy {
             retention: 7 * 24 * 3_600_000,
             deadline: NEVER,
             retry_cap: None,
-            retry_window: 3_600_000,
+            retry_window: None,
             forget_after: NEVER,
             delivery_cap: 25,
             first_delay: 1_000,
@@ -38,6 +38,11 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// An hour by default, which is well within the time that gateways remember a key.
+    pub(crate) fn retry_window(&self) -> Millis {
+        self.retry_window.unwrap_or(3_600_000)
+    }
+
     /// How long a queued item waits after its `attempt`th release.
     pub(crate) fn delay_after(&self, attempt: u32) -> Millis {
         let factor = 2u64.saturating_pow(attempt.saturating_sub(1));

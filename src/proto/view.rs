@@ -191,7 +191,7 @@ impl Entry {
         self.result.as_ref()
     }
 
-    /// What the attempt in doubt said when it [failed](crate::Attempt::fail), if anything.
+    /// What the attempt in doubt said when it [failed](crate::Outcome::failed), if anything.
     pub fn failure(&self) -> Option<&Payload> {
         self.failure.as_ref()
     }

@@ -2,7 +2,8 @@
 //!
 //! The ledger cannot share a commit with another database. So the work's transaction also writes a
 //! *receipt*, and the ledger is settled afterwards. A crash in between resolves itself: a receipt
-//! means that the work is done, and none means that it is safe to run.
+//! means that the work is done, and none means that it is safe to run. A receipt also settles a key
+//! that the ledger has lost, as after restoring a backup.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -68,6 +69,10 @@ pub enum Error {
     /// A receipt is damaged, or a later release wrote it. The work did not run.
     #[error("a receipt cannot be read: it is damaged, or needs a newer onceledger")]
     Unreadable,
+    /// The ledger has lost the key, and its receipt is that of a different request. The work did
+    /// not run.
+    #[error("the key was first used for a different request, as its receipt shows")]
+    OtherRequest,
     /// The attempt belongs to a scope that these receipts do not cover. The work did not run.
     #[error("the attempt's scope is not the one that the receipts were made for, nor inside it")]
     OtherScope,
@@ -208,8 +213,8 @@ impl<D: Database> Receipts<D> {
         blocking::unblock(move || this.transact(&ctx, work)).await
     }
 
-    /// Removes every receipt whose key the ledger has forgotten, and gives their number. An
-    /// unsettled key is never forgotten, so it keeps its receipt.
+    /// Removes every receipt whose key is past its retention or was expired, and gives their
+    /// number. A key that is unsettled, or that the ledger has lost, keeps its receipt.
     ///
     /// Transactions prune a little as they go, so this is only for a scope that has fallen idle.
     ///

@@ -1,7 +1,6 @@
-//! Removing the receipts of keys that the ledger has forgotten.
+//! Removing the receipts of keys that are past their retention, or were expired.
 //!
-//! A settled key keeps its receipt until it expires, so that a ledger which is salvaged or restored
-//! with that key in doubt still finds it.
+//! Until then a key keeps its receipt, so that a ledger which is salvaged or restored finds it.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -10,6 +9,7 @@ use parking_lot::Mutex;
 use super::database::{Database, Ending, attempt};
 use super::{Error, record};
 use crate::Scope;
+use crate::driver::{Mode, block_on};
 
 /// Receipts are examined four times as fast as they are written, which bounds the dead ones.
 const PAGE: u16 = 256;
@@ -71,31 +71,33 @@ impl Pruner {
         Ok(removed)
     }
 
+    /// The ledger is asked between two transactions, so that nobody waits for it in the database.
     fn page<D: Database>(&self, database: &D, after: &[u8]) -> Result<Page, Error> {
-        Ok(attempt(database, |transaction| {
-            let mut ids = D::receipt_ids(transaction, after, PAGE)?;
-            ids.retain(|id| self.covers(id));
-            let mut removed = 0;
-            for id in &ids {
-                // Asked again under the lock: a new use of the key may just have written this one.
-                if self.is_forgotten(id)?
-                    && D::lock_receipt(transaction, id)?.is_some()
-                    && self.is_forgotten(id)?
-                {
-                    D::remove_receipt(transaction, id)?;
-                    removed += 1;
-                }
-            }
-            let next = if ids.len() == usize::from(PAGE) { ids.pop() } else { None };
-            let ending = if removed > 0 { Ending::Commit } else { Ending::RollBack };
-            Ok((Page { removed, next }, ending))
-        })?)
-    }
+        let mut ids = attempt(database, |transaction| {
+            Ok((D::receipt_ids(transaction, after, PAGE)?, Ending::RollBack))
+        })?;
+        ids.retain(|id| self.covers(id));
+        let (known, names): (Vec<_>, _) =
+            ids.iter().filter_map(|id| Some((id, record::name(id)?))).unzip();
+        let absences = block_on(self.scope.absences(Mode::Blocking, names))?;
+        let absent: Vec<_> =
+            known.into_iter().zip(absences).filter_map(|(id, seen)| Some((id, seen?))).collect();
 
-    fn is_forgotten(&self, id: &[u8]) -> Result<bool, Error> {
-        match record::locate(&self.scope, &id[self.prefix.len()..]) {
-            Some((scope, key)) => Ok(scope.get(key)?.is_none()),
-            None => Ok(false),
+        let mut removed = 0;
+        if !absent.is_empty() {
+            attempt(database, |transaction| {
+                for &(id, (generation, now)) in &absent {
+                    let receipt = D::lock_receipt(transaction, id)?.unwrap_or_default();
+                    let receipt = record::decode(&receipt, self.scope.policy().retention);
+                    if receipt.is_ok_and(|(stamp, _)| stamp.is_spent(generation, now)) {
+                        D::remove_receipt(transaction, id)?;
+                        removed += 1;
+                    }
+                }
+                Ok(((), if removed > 0 { Ending::Commit } else { Ending::RollBack }))
+            })?;
         }
+        let next = if ids.len() == usize::from(PAGE) { ids.pop() } else { None };
+        Ok(Page { removed, next })
     }
 }

@@ -9,12 +9,11 @@ use serde::de::DeserializeOwned;
 
 use super::Error;
 use super::database::{Database, Ending, Failure, attempt};
-use super::record::{self, Stamp};
+use super::record::{self, Bearing, Stamp};
 use crate::{Ctx, Outcome, Payload, Resolution, State};
 
 enum Found {
-    /// No receipt. The stamp is the one that a new receipt would get.
-    Nothing(Stamp),
+    Nothing,
     Receipt(Payload),
     /// The receipt of an earlier use of the key, which the transaction has removed.
     Leftover,
@@ -30,18 +29,22 @@ fn look<D: Database>(
 ) -> Result<Found, Error> {
     let receipt = D::lock_receipt(transaction, id)?;
     let entry = ctx.scope().get(ctx.key())?;
-    let entry = entry.filter(|entry| entry.state == expected && entry.token == ctx.token());
-    let latest = Stamp::of(&*entry.ok_or(Error::NotHolder)?);
-    let Some(receipt) = receipt else {
-        return Ok(Found::Nothing(latest));
-    };
-    let (stamp, result) = record::decode(&receipt)?;
-    D::remove_receipt(transaction, id)?;
-    if !stamp.is_same_use_as(latest) {
-        return Ok(Found::Leftover);
+    if !entry.is_some_and(|entry| entry.state == expected && entry.token == ctx.token()) {
+        return Err(Error::NotHolder);
     }
-    // Its writer may have died before its sync. Writing it again makes sure that it is durable.
-    D::insert_receipt(transaction, id, &receipt)?;
+    let Some(receipt) = receipt else {
+        return Ok(Found::Nothing);
+    };
+    let (stamp, result) = record::decode(&receipt, ctx.terms().retention)?;
+    D::remove_receipt(transaction, id)?;
+    match stamp.bearing_on(ctx) {
+        Bearing::Proof => {}
+        Bearing::Leftover => return Ok(Found::Leftover),
+        Bearing::OtherRequest => return Err(Error::OtherRequest),
+    }
+    // Its writer may have died before its sync, or written it for a ledger that is lost. Writing
+    // it again makes it durable, and makes it this use's.
+    D::insert_receipt(transaction, id, &record::encode(Stamp::of(ctx), &result))?;
     Ok(Found::Receipt(result))
 }
 
@@ -49,7 +52,7 @@ fn look<D: Database>(
 pub(super) fn resolve<D: Database>(database: &D, ctx: &Ctx) -> Result<Resolution, Error> {
     Ok(attempt(database, |transaction| {
         Ok(match look::<D>(transaction, ctx, &record::id(ctx), State::InDoubt)? {
-            Found::Nothing(_) => (Resolution::Retry, Ending::RollBack),
+            Found::Nothing => (Resolution::Retry, Ending::RollBack),
             Found::Leftover => (Resolution::Retry, Ending::Commit),
             Found::Receipt(result) => (Resolution::complete(result), Ending::Commit),
         })
@@ -76,16 +79,20 @@ where
 {
     loop {
         let step = attempt(database, |transaction| {
-            let stamp = match look::<D>(transaction, ctx, id, State::InProgress)? {
-                Found::Nothing(stamp) => stamp,
+            match look::<D>(transaction, ctx, id, State::InProgress)? {
+                Found::Nothing => {}
                 Found::Receipt(result) => return Ok((Step::DoneBefore(result), Ending::Commit)),
                 Found::Leftover => return Ok((Step::Cleared(work), Ending::Commit)),
-            };
+            }
             let outcome = work(transaction).unwrap_or_else(Outcome::NotDone);
             let Outcome::Done(value) = &outcome else {
                 return Ok((Step::Ran(outcome), Ending::RollBack));
             };
-            D::insert_receipt(transaction, id, &record::encode(stamp, &savable(ctx, value)))?;
+            D::insert_receipt(
+                transaction,
+                id,
+                &record::encode(Stamp::of(ctx), &savable(ctx, value)),
+            )?;
             Ok((Step::Ran(outcome), Ending::Commit))
         });
         return match step {

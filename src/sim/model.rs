@@ -79,7 +79,7 @@ pub(super) fn gist(answer: &Result<Answer>) -> Option<Gist> {
         Ok(Answer::Settled(verdict, stored)) => Gist::Replay(*verdict, hash(stored)),
         Ok(Answer::Found(entry)) => Gist::Found(entry.state, entry.result().and_then(hash)),
         Ok(Answer::Done | Answer::ResultDropped) => Gist::Done,
-        Ok(Answer::Nothing | Answer::Taken(_)) => Gist::Nothing,
+        Ok(Answer::Nothing | Answer::Taken(_) | Answer::Marked { .. }) => Gist::Nothing,
         Err(Error::Superseded) => Gist::Superseded,
         Err(Error::Unsettled) => Gist::Unsettled,
         Ok(Answer::Later) | Err(_) => return None,

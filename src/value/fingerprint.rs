@@ -12,6 +12,10 @@ impl Fingerprint {
     /// No fingerprint: requests are told apart by key alone. It matches only itself.
     pub const NONE: Self = Self::stored(0, [0; 32]);
 
+    /// Stored as [`NONE`](Self::NONE), but a retry of whatever its key was stored for.
+    #[cfg(feature = "http")]
+    pub(crate) const ANY: Self = Self { version_1: None, ..Self::NONE };
+
     /// The fingerprint of a value's meaning.
     ///
     /// The order of fields, maps and sets does not matter, nor do type names or integer widths.
@@ -43,7 +47,7 @@ impl Fingerprint {
             return Ok(fingerprint);
         }
         let earlier = Self::digest(b'V', &canonical::walk(value, Rules::Version1)?.bytes);
-        Ok(fingerprint.formerly(Some(earlier)))
+        Ok(fingerprint.formerly(earlier))
     }
 
     /// The fingerprint of exactly these bytes.
@@ -100,9 +104,9 @@ impl Fingerprint {
         &self.digest
     }
 
-    /// Says what the same request's fingerprint was under version 1; `None` if it could be any.
-    pub(crate) fn formerly(self, earlier: Option<Self>) -> Self {
-        Self { version_1: earlier.and_then(|earlier| earlier.version_1), ..self }
+    /// Says what the same request's fingerprint was under version 1.
+    pub(crate) fn formerly(self, earlier: Self) -> Self {
+        Self { version_1: earlier.version_1, ..self }
     }
 
     /// The first byte is as in version 1, so that most requests have one digest for both.

@@ -1,6 +1,7 @@
 //! Decides a message's disposition from what the ledger and the handler said.
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::{Disposition, Obstacle, Settled};
 use crate::{Attempt, Batch, Cause, Claim, Error, Outcome, Payload, Result, Scope, Stored};
@@ -23,6 +24,13 @@ pub(super) fn is_fatal(error: &Error) -> bool {
     matches!(error, Error::Damaged(_) | Error::Forked | Error::NewerFormat { .. })
 }
 
+/// Whether it retries a doubt that has had all its attempts. A message that kills its worker is
+/// never released, and a hook would retry it for ever. A paused key keeps its count too, but is in
+/// no doubt, and must run when someone sends its message again.
+pub(super) fn is_spent(attempt: &Attempt) -> bool {
+    attempt.terms().is_retry && attempt.attempt() > attempt.scope().delivery_limit().max(1)
+}
+
 impl<'a> Judge<'a> {
     /// The attempt, if the handler is to run.
     pub(super) fn claim<E>(self, claim: Result<Claim>) -> Result<Attempt, Disposition<E>> {
@@ -39,7 +47,10 @@ impl<'a> Judge<'a> {
             Ok(Claim::Mismatch(_)) => Disposition::SetAside(Obstacle::Mismatch),
             Ok(Claim::InDoubt(doubt)) => match doubt.cause() {
                 Cause::OutOfAttempts => Disposition::SetAside(Obstacle::OutOfAttempts(None)),
-                cause => self.doubted(Obstacle::InDoubt(cause)),
+                cause @ Cause::TooLateToRetry => Disposition::SetAside(Obstacle::InDoubt(cause)),
+                cause => self.doubted(
+                    doubt.failure().cloned().map_or(Obstacle::InDoubt(cause), Obstacle::Failed),
+                ),
             },
             Err(error @ (Error::EmptyKey | Error::EmptyScope | Error::TooLarge { .. })) => {
                 Disposition::SetAside(Obstacle::Invalid(error))
@@ -54,38 +65,33 @@ impl<'a> Judge<'a> {
     }
 
     /// Adds the handler's outcome to `batch`.
-    pub(super) fn record<T: Serialize, E>(
+    pub(super) fn record<T: Serialize + DeserializeOwned, E>(
         mut self,
         batch: &mut Batch,
         attempt: Attempt,
         outcome: Result<Outcome<T, E>, E>,
     ) -> Finished<'a, E> {
         self.number = self.number.max(attempt.attempt());
-        let settled = |refused, result| {
-            Disposition::Acknowledge(Settled { refused, replayed: false, result })
+        let encoded = outcome.as_ref().map(Outcome::encoded);
+        let result = match &encoded {
+            Ok(Outcome::Done(said) | Outcome::Refused(said)) => said.clone(),
+            _ => Ok(Payload::unavailable()),
         };
+        batch.record(attempt, encoded);
+
+        let settled =
+            |refused| Disposition::Acknowledge(Settled { refused, replayed: false, result });
         let if_saved = match outcome {
-            Ok(Outcome::Done(value)) => {
-                let result = Payload::encode(&value);
-                batch.complete(attempt, result.clone());
-                settled(false, result)
+            Ok(Outcome::Done(_)) => settled(false),
+            Ok(Outcome::Refused(_)) => settled(true),
+            Ok(Outcome::NotDone(error)) if self.is_last() => {
+                Disposition::SetAside(Obstacle::OutOfAttempts(Some(error)))
             }
-            Ok(Outcome::Refused(reason)) => {
-                batch.refuse(attempt, reason.clone());
-                settled(true, reason)
+            Ok(Outcome::NotDone(error)) => self.redeliver(Obstacle::NotDone(error)),
+            Ok(Outcome::Failed(failure)) => {
+                self.doubted(Obstacle::Failed(failure.unwrap_or_else(|_| Payload::unavailable())))
             }
-            Ok(Outcome::NotDone(error)) => {
-                batch.release(attempt);
-                if self.is_last() {
-                    Disposition::SetAside(Obstacle::OutOfAttempts(Some(error)))
-                } else {
-                    self.redeliver(Obstacle::NotDone(error))
-                }
-            }
-            Err(error) => {
-                batch.leave_in_doubt(attempt);
-                self.doubted(Obstacle::Unknown(error))
-            }
+            Err(error) => self.doubted(Obstacle::Unknown(error)),
         };
         Finished { judge: self, if_saved }
     }
@@ -109,12 +115,13 @@ impl<'a> Judge<'a> {
 }
 
 impl<E> Finished<'_, E> {
-    pub(super) fn judge(self, saved: Result<()>) -> Disposition<E> {
-        match (saved, self.if_saved) {
-            (Ok(()), disposition) => disposition,
+    /// `saved` is what committing its batch of one gave.
+    pub(super) fn judge(self, saved: Vec<Result<()>>) -> Disposition<E> {
+        match (saved.into_iter().collect(), self.if_saved) {
             (Err(error @ Error::ResultNotSaved(_)), Disposition::Acknowledge(settled)) => {
                 Disposition::Acknowledge(Settled { result: Err(error), ..settled })
             }
+            (Ok(()) | Err(Error::ResultNotSaved(_)), disposition) => disposition,
             // The next delivery learns what became of the key.
             (Err(error), _) => self.judge.redeliver(Obstacle::Ledger(error)),
         }

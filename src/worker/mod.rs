@@ -27,7 +27,6 @@
 //! # anyhow::Ok(())
 //! ```
 
-mod calls;
 mod delivery;
 mod disposition;
 mod judge;
@@ -38,12 +37,13 @@ use std::pin::pin;
 use futures_lite::future::{block_on, poll_once};
 use futures_lite::{Stream, StreamExt};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use self::calls::{Calls, Unstarted};
 pub use self::delivery::Delivery;
 pub use self::disposition::{Disposition, Obstacle, Settled};
 use self::judge::{Finished, Judge};
-use crate::{Batch, Ctx, Error, Outcome, Result, Scope};
+use crate::driver::Mode;
+use crate::{Batch, Claim, Ctx, Outcome, Result, Scope};
 
 /// Handles a queue's messages, one at a time. For more at once, run more workers, in any threads
 /// or processes.
@@ -90,16 +90,16 @@ impl Worker {
     ///
     /// # Errors
     ///
-    /// An error that will not pass, such as [`Error::Damaged`] or a scope with a bad name. Other
+    /// An error that will not pass, such as [`Damaged`](crate::Error::Damaged) or a scope with a bad name. Other
     /// errors concern one message, and go to `answer`.
-    pub fn run<M, T: Serialize, E>(
+    pub fn run<M, T: Serialize + DeserializeOwned, E>(
         &self,
         batches: impl IntoIterator<Item: IntoIterator<Item = Delivery<M>>>,
         mut handle: impl FnMut(&M, Ctx) -> Result<Outcome<T, E>, E>,
         mut answer: impl FnMut(M, Disposition<E>),
     ) -> Result<()> {
         block_on(self.run_with(
-            Calls::Blocking,
+            Mode::Blocking,
             source::from_batches(batches),
             async |message, ctx| handle(message, ctx),
             async |message, disposition| answer(message, disposition),
@@ -124,23 +124,24 @@ impl Worker {
     /// # Ok(()) }
     /// ```
     #[expect(clippy::missing_errors_doc)]
-    pub async fn run_async<M, T: Serialize, E>(
+    pub async fn run_async<M, T: Serialize + DeserializeOwned, E>(
         &self,
         deliveries: impl Stream<Item = Delivery<M>>,
         handle: impl AsyncFnMut(&M, Ctx) -> Result<Outcome<T, E>, E>,
         answer: impl AsyncFnMut(M, Disposition<E>),
     ) -> Result<()> {
-        self.run_with(Calls::Async, deliveries, handle, answer).await
+        self.run_with(Mode::Async, deliveries, handle, answer).await
     }
 
-    async fn run_with<M, T: Serialize, E>(
+    async fn run_with<M, T: Serialize + DeserializeOwned, E>(
         &self,
-        calls: Calls,
+        mode: Mode,
         deliveries: impl Stream<Item = Delivery<M>>,
         mut handle: impl AsyncFnMut(&M, Ctx) -> Result<Outcome<T, E>, E>,
         mut answer: impl AsyncFnMut(M, Disposition<E>),
     ) -> Result<()> {
-        self.check_scope()?;
+        // A bad name would have every message set aside, for no fault of its own.
+        self.scope.valid_path()?;
         let mut deliveries = pin!(deliveries.fuse());
         let mut unsettled: Option<(Batch, M, Finished<'_, E>)> = None;
         loop {
@@ -153,29 +154,30 @@ impl Worker {
                 let Some((batch, message, finished)) = unsettled.take() else {
                     return Ok(());
                 };
-                answer(message, finished.judge(calls.commit(batch).await)).await;
+                answer(message, finished.judge(batch.commit_in(mode).await)).await;
                 continue;
             };
 
             let scope = within.iter().fold(self.scope.clone(), |scope, name| scope.scope(name));
+            let request = request.leaving_doubts();
             let claim = match unsettled.take() {
-                None => Unstarted::new(calls, calls.claim(&scope, key, request).await),
+                None => scope.claim_in(mode, &key, request).await,
                 Some((batch, earlier, finished)) => {
-                    let (saved, claim) = calls.commit_and_claim(batch, &scope, key, request).await;
-                    let claim = Unstarted::new(calls, claim);
+                    let (saved, claim) =
+                        batch.commit_and_claim_in(mode, &scope, &key, request).await;
+                    // If this panics or is cancelled, the claim is undone: it is not delivered yet.
                     answer(earlier, finished.judge(saved)).await;
                     claim
                 }
             };
-            let is_spent = claim.is_spent().await;
-            let claim = claim.start();
+            let claim = claim.map(Claim::delivered);
 
             let judge = Judge { scope: &self.scope, number };
             let fatal = claim.as_ref().err().filter(|error| judge::is_fatal(error)).cloned();
             match judge.claim(claim) {
                 Ok(attempt) => {
                     let mut batch = self.scope.ledger().batch();
-                    let finished = if is_spent {
+                    let finished = if judge::is_spent(&attempt) {
                         judge.give_up(&mut batch, attempt)
                     } else {
                         let outcome = handle(&message, attempt.ctx()).await;
@@ -187,14 +189,5 @@ impl Worker {
             }
             fatal.map_or(Ok(()), Err)?;
         }
-    }
-
-    /// A scope with a bad name would have every message set aside, for no fault of its own.
-    fn check_scope(&self) -> Result<()> {
-        if self.scope.path().is_empty() {
-            // Any call gives the scope's error, before it touches the ledger.
-            return Err(self.scope.get("any").err().unwrap_or(Error::EmptyScope));
-        }
-        Ok(())
     }
 }

@@ -4,9 +4,10 @@ use super::{Decision, Downstream, Gate, Growth, Turn};
 use crate::error::Error;
 use crate::proto::history::Reason;
 use crate::proto::name::NameRef;
-use crate::proto::op::{Action, Answer, Examination, Grant, Verdict};
+use crate::proto::op::{Action, Answer, Examination, Grant, Terms, Verdict};
 use crate::proto::payload::{Blob, Payload};
 use crate::proto::record::{Before, Doubt, Hold, Phase, Record, Run};
+use crate::proto::time::Millis;
 use crate::proto::view::{Cause, Stored};
 
 impl<'a> Turn<'a, '_> {
@@ -116,7 +117,7 @@ impl<'a> Turn<'a, '_> {
         }
         let answer = Answer::InDoubt(Box::new(Examination {
             quiet_for,
-            grant: grant(record),
+            grant: grant(record, self.facts.now),
             status: record.status(self.facts.now),
             failure: record.failure.map(Blob::to_owned),
             is_held,
@@ -156,7 +157,7 @@ impl<'a> Turn<'a, '_> {
             deadline: self.after(self.op.policy.deadline),
         };
         self.enter(record, phase, reason);
-        let answer = Answer::Granted(grant(record));
+        let answer = Answer::Granted(grant(record, self.facts.now));
         Decision::put(record, answer)
     }
 
@@ -184,7 +185,8 @@ impl<'a> Turn<'a, '_> {
         if record.attempt >= cap {
             Some(Cause::OutOfAttempts)
         } else {
-            let is_late = self.facts.now >= first_doubt.saturating_add(self.op.policy.retry_window);
+            let is_late =
+                self.facts.now >= first_doubt.saturating_add(self.op.policy.retry_window());
             is_late.then_some(Cause::TooLateToRetry)
         }
     }
@@ -204,13 +206,18 @@ impl<'a> Turn<'a, '_> {
     }
 }
 
-fn grant(record: &Record<'_>) -> Grant {
+fn grant(record: &Record<'_>, now: Millis) -> Grant {
     Grant {
         attempt: record.attempt,
         token: record.token,
-        fingerprint: record.fingerprint,
-        downstream: record.downstream,
-        retention: record.retention,
+        terms: Terms {
+            fingerprint: record.fingerprint,
+            downstream: record.downstream,
+            created: record.created,
+            retention: record.retention,
+            granted: now,
+            is_retry: record.run().is_some_and(|run| matches!(run.before, Before::InDoubt { .. })),
+        },
         request: record.request.map(Blob::to_owned),
         steps: record.owned_steps(),
     }

@@ -110,6 +110,12 @@ pub(crate) fn decide<'r, 'a>(
     facts: &Facts<'a>,
 ) -> Decision<'r> {
     let earlier = stored.as_ref().map(|record| record.downstream.generation());
+    if matches!(op.action, Action::ReadMark) {
+        return Decision::reply(Answer::Marked {
+            generation: earlier.unwrap_or(0),
+            now: facts.now,
+        });
+    }
     let turn = Turn { op, facts, is_news: observe(stored, facts) };
     if let Action::Claim(request, _) | Action::Accept(request, _) = &op.action {
         stored.take_if(|record| record.correctable && !request.matches(&record.fingerprint));
@@ -177,7 +183,7 @@ impl<'a> Record<'a> {
             true => return false,
         };
         let doubt = Doubt { cause, noticed, due: 0 };
-        self.first_doubt.get_or_insert(since);
+        self.note_doubt(since);
         self.failure = None;
         let phase = Phase::InDoubt { doubt, run: Some(run), examiner: None };
         self.enter(phase, Reason::Doubted(cause), facts, "");
@@ -185,10 +191,17 @@ impl<'a> Record<'a> {
         true
     }
 
+    /// Starts the time for retries. An attempt that took very long, as when its machine slept, may
+    /// have sent its request at the start, and a gateway may forget that a day later.
+    fn note_doubt(&mut self, arose: Millis) {
+        const HALF_A_DAY: Millis = 12 * 3_600_000;
+        self.first_doubt.get_or_insert(arose.min(self.since.saturating_add(HALF_A_DAY)));
+    }
+
     fn enter(&mut self, phase: Phase<'a>, reason: Reason, facts: &Facts<'a>, note: &'a str) {
         let from = (!self.history.is_empty()).then(|| self.state());
         match phase {
-            Phase::InDoubt { .. } => self.first_doubt = self.first_doubt.or(Some(facts.now)),
+            Phase::InDoubt { .. } => self.note_doubt(facts.now),
             // A retry may be released, which puts its doubt back as it was.
             Phase::Running { .. } => {}
             _ => (self.first_doubt, self.failure) = (None, None),
