@@ -55,7 +55,7 @@ fn worker_loop(scope: &Scope) {
     let keys = || fresh.take(MESSAGES_A_TURN);
     let deliveries =
         || keys().map(key).map(|key| Delivery::new(key, Fingerprint::of_bytes(key), ()));
-    let done = || Ok::<_, ()>(Outcome::Done(RESULT));
+    let done = || Ok::<_, ()>(Outcome::Done(RESULT.to_owned()));
     let check = |(), said| assert!(matches!(said, Disposition::Acknowledge(it) if !it.replayed));
     let report = |form, [separate, looped, ratio]: [f64; 3], goal| {
         let [separate, looped] = [separate, looped].map(|took| MESSAGES_A_TURN as f64 / took);

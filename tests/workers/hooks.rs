@@ -202,7 +202,7 @@ fn a_doubt_that_makes_the_hook_panic_does_not_keep_a_pass_from_the_others() {
 #[tokio::test]
 async fn an_async_timer_ends_with_a_drain() {
     let [_, charges] = doubted();
-    let timer = tokio::spawn(charges.clone().reconcile_every_async(MILLI));
+    let timer = tokio::spawn(charges.clone().reconcile_until_drained(MILLI));
     while charges.get_async("retry").await.unwrap().is_some() {
         tokio::time::sleep(MILLI).await;
     }

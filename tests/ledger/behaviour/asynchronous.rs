@@ -109,7 +109,7 @@ fn every_twin_can_be_spawned() {
         };
         attempt.renew_async(HOUR).await?;
         attempt.leave_in_doubt_async().await?;
-        assert!(scope.doubts().next_async().await.is_some());
+        assert!(futures_lite::StreamExt::next(&mut scope.doubts().into_stream()).await.is_some());
         let attempt = scope.take_doubt_async("k").await?.unwrap().retry_async().await?;
         attempt.refuse_async(&"no").await?;
         assert_eq!(scope.get_async("k").await?.unwrap().state, State::Refused);
