@@ -30,11 +30,12 @@ async fn a_panic_leaves_the_key_in_doubt() {
 
 #[tokio::test]
 async fn a_handler_can_say_that_it_does_not_know() {
-    let app =
-        Work::new().answering(|_| (StatusCode::BAD_GATEWAY, Mark::OutcomeUnknown, "no answer"));
-    let server = serve(app.layer(layer())).await;
+    let app = Work::new().answering(|_| (StatusCode::ACCEPTED, Mark::OutcomeUnknown, "no answer"));
+    let scope = scope();
+    let server = serve(app.layer(layer_on(&scope))).await;
     server.post("k").await.assert_fresh("no answer");
-    server.post("k").await.assert_problem(500, "in-doubt");
+    server.post("k").await.assert_replay("no answer");
+    assert_eq!(scope.doubts().count(), 1);
 }
 
 #[tokio::test]
@@ -44,7 +45,8 @@ async fn the_408_of_a_timeout_that_cancelled_the_handler_does_not_free_the_key()
     let server = serve(work.router().layer(timeout).layer(layer())).await;
     assert_eq!(server.post("k").await.status, 408);
     work.finish();
-    server.post("k").await.assert_problem(500, "in-doubt");
+    let retry = server.post("k").await;
+    assert_eq!((retry.status, retry.is_replay()), (408, true));
 }
 
 #[tokio::test]

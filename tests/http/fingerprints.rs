@@ -90,6 +90,33 @@ async fn multipart_is_compared_whatever_its_boundary() {
     upload("One", "other", "text --One").await.assert_problem(422, "key-reused");
 }
 
+#[tokio::test]
+async fn forms_and_queries_are_compared_by_meaning() {
+    let first = "to=a+b&n=1&n=2&l[][a]=1&l[][b]=2&city=%E9";
+    let same = ["city=%e9&n=1&l[][a]=1&to=a%20b&%6E=2&l%5B%5D[b]=2&"];
+    let others = [
+        ("n=1&n=2", "n=2&n=1"),
+        ("l[][a]=1&l[][b]=2", "l[][b]=2&l[][a]=1"),
+        ("%E9", "%E8"),
+        ("+", "%2B"),
+        ("b&n", "b%26n"),
+    ];
+    for is_query in [false, true] {
+        let server = serve(Work::new().router().layer(layer())).await;
+        let send = async |fields: &str| match is_query {
+            true => server.send(keyed("k").uri(format!("/charges?{fields}")), "").await,
+            false => send(server, "k", "application/x-www-form-urlencoded", fields).await,
+        };
+        send(first).await.assert_fresh("run 1");
+        for fields in same {
+            send(fields).await.assert_replay("run 1");
+        }
+        for (from, to) in others {
+            send(&first.replace(from, to)).await.assert_problem(422, "key-reused");
+        }
+    }
+}
+
 /// If this changes, a retry across an upgrade gets 422, or finds no key and runs again.
 #[tokio::test]
 async fn the_stored_fingerprint_and_the_callers_scope_are_stable() {
@@ -100,6 +127,6 @@ async fn the_stored_fingerprint_and_the_callers_scope_are_stable() {
     assert_eq!(entry.scope(), ["api", "53c89d3fec80fd56c9e17cbf9f7673ea"]);
     assert_eq!(
         entry.fingerprint.to_string(),
-        "1fa8cd79140b125b14b5b56e56d77e813e12a3f963b4872a8f47fb0a46834372"
+        "4d8c2567535d1494da726f83ec9674e909a5b464dc97c5692e397f07d0d0c4a7"
     );
 }

@@ -51,8 +51,9 @@ async fn an_inner_layer_that_did_nothing_with_the_same_request_frees_the_outer_k
 async fn a_status_releases_a_shared_key_only_if_both_layers_say_so() {
     for (strict, runs) in [([true, false], 1), ([false, true], 1), ([false, false], 2)] {
         let (work, layer) = (Work::new(), layer());
-        let [inner, outer] =
-            strict.map(|strict| if strict { layer.clone().release_on([]) } else { layer.clone() });
+        let [inner, outer] = strict.map(|strict| {
+            layer.clone().release_on((!strict).then_some(StatusCode::TOO_MANY_REQUESTS))
+        });
         let app = work.answering(|_| StatusCode::TOO_MANY_REQUESTS).layer(inner).layer(outer);
         let server = serve(app).await;
         for _ in 0..2 {

@@ -6,10 +6,12 @@ use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::AppendHeaders;
 use http_body_util::BodyExt;
+use onceledger::State;
 use onceledger::http::{IdempotencyLayer, Mark, decode_response};
 use tower_http::compression::CompressionLayer;
 
 use crate::harness::{Reply, Work, keyed, layer, layer_on, scope, serve};
+use crate::support::state;
 
 #[tokio::test]
 async fn a_replay_has_the_first_status_headers_and_body() {
@@ -70,11 +72,58 @@ async fn runs_again(layer: IdempotencyLayer, status: u16, mark: Option<Mark>) ->
 }
 
 #[tokio::test]
-async fn every_status_is_stored_but_those_that_mean_that_nothing_was_done() {
+async fn no_status_frees_a_key_and_a_failure_is_a_doubt() {
     let scope = scope();
-    for status in [204, 303, 400, 401, 402, 403, 408, 409, 429, 500, 503] {
-        let again = runs_again(layer_on(&scope.scope(status.to_string())), status, None).await;
-        assert_eq!(again, [401, 403, 408, 429].contains(&status), "{status}");
+    for status in [204, 303, 307, 400, 401, 402, 403, 408, 409, 422, 429, 500, 503] {
+        let scope = scope.scope(status.to_string());
+        assert!(!runs_again(layer_on(&scope), status, None).await, "{status}");
+        let expected = match status {
+            408 | 429 | 500 | 503 => State::InDoubt,
+            307 | 400 | 422 => State::Refused,
+            _ => State::Completed,
+        };
+        assert_eq!(state(&scope, "k"), Some(expected), "{status}");
+    }
+}
+
+#[tokio::test]
+async fn a_replay_has_a_fresh_date() {
+    let long_ago = "Sun, 06 Nov 1994 08:49:37 GMT";
+    let server = serve(Work::new().answering(move |_| [("date", long_ago)]).layer(layer())).await;
+    assert_eq!(server.post("k").await.headers["date"], long_ago);
+    assert_ne!(server.post("k").await.headers["date"], long_ago);
+}
+
+#[tokio::test]
+async fn grpc_is_judged_by_its_own_status_in_the_head_or_the_trailers() {
+    let scope = scope();
+    let cases = [
+        ("0", State::Completed),
+        ("3", State::Refused),
+        ("14", State::InDoubt),
+        ("", State::InDoubt),
+    ];
+    for (code, expected) in cases {
+        for is_in_head in [false, true] {
+            let status =
+                (!code.is_empty()).then(|| ("grpc-status".parse().unwrap(), code.parse().unwrap()));
+            let status = HeaderMap::from_iter(status);
+            let app = Work::new().answering(move |_| {
+                let (head, tail) = if is_in_head {
+                    (status.clone(), None)
+                } else {
+                    (HeaderMap::new(), Some(Ok(status.clone())))
+                };
+                let body = Body::from_stream(futures_lite::stream::once(anyhow::Ok("data")));
+                let body = Body::new(body.with_trailers(std::future::ready(tail)));
+                ([("content-type", "application/grpc+proto")], head, body)
+            });
+            let scope = scope.scope(format!("{code} {is_in_head}"));
+            let server = serve(app.layer(layer_on(&scope))).await;
+            server.post("k").await.assert_fresh("data");
+            server.post("k").await.assert_replay("data");
+            assert_eq!(state(&scope, "k"), Some(expected), "{code} {is_in_head}");
+        }
     }
 }
 

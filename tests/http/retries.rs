@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::http::Request;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
+use onceledger::http::IdempotencyLayer;
 use onceledger::{Ledger, ManualClock, State};
 use tokio::task::JoinSet;
 use tower_layer::Layer;
@@ -112,4 +113,62 @@ async fn a_retry_after_retention_is_a_new_request() {
     server.post("k").await.assert_replay("run 1");
     clock.advance(Duration::from_secs(2));
     server.post("k").await.assert_fresh("run 2");
+}
+
+#[tokio::test]
+async fn duplicates_and_uploads_hold_no_place_under_an_inner_concurrency_limit() {
+    let (slow, scope) = (Work::held(), scope());
+    let app = slow.router().route("/quick", axum::routing::post(async || "quick"));
+    let limited = layer_on(&scope).layer(tower::limit::ConcurrencyLimit::new(app, 2));
+    let server = serve(axum::Router::new().fallback_service(limited)).await;
+    let first = tokio::spawn(server.post("k"));
+    slow.started().await;
+
+    let duplicates: JoinSet<_> = (0..3).map(|_| server.post("k")).collect();
+    let endless = futures_lite::stream::pending::<std::io::Result<String>>();
+    let _upload = server.begin(keyed("upload"), axum::body::Body::from_stream(endless)).await;
+    let has_met_them = || scope.ledger().stats().unwrap().scopes["api"].duplicates == 3;
+    let served = async {
+        until("the duplicates wait", has_met_them).await;
+        server.send(keyed("new").uri("/quick"), "").await
+    };
+    tokio::time::timeout(Duration::from_mins(1), served).await.unwrap().assert_fresh("quick");
+    slow.finish();
+    first.await.unwrap().assert_fresh("run 1");
+    assert!(duplicates.join_all().await.iter().all(crate::harness::Reply::is_replay));
+}
+
+#[tokio::test]
+async fn a_webhook_goes_by_its_id_alone_and_a_failed_one_is_a_listed_doubt() {
+    let (work, scope) = (Work::new(), scope());
+    let event_id = |_: &_, body: &[u8]| {
+        Some(serde_json::from_slice::<serde_json::Value>(body).ok()?["id"].as_str()?.to_owned())
+    };
+    let status = |run| axum::http::StatusCode::from_u16(if run == 3 { 500 } else { 200 }).unwrap();
+    let app = work.answering(move |run| (status(run), format!("run {run}")));
+    let before = serve(app.clone().layer(layer_on(&scope).key_from(event_id))).await;
+    let server = serve(app.layer(IdempotencyLayer::webhook(scope.clone(), event_id))).await;
+    let deliver = |event: &'static str| server.send(Request::post("/hooks"), event);
+
+    before.send(Request::post("/hooks"), r#"{"id":"old"}"#).await.assert_fresh("run 1");
+    deliver(r#"{"id":"old","attempts":[1]}"#).await.assert_replay("run 1");
+    deliver(r#"{"id":"e","attempts":[]}"#).await.assert_fresh("run 2");
+    deliver(r#"{"id":"e","attempts":[{"n":1}]}"#).await.assert_replay("run 2");
+    deliver("{}").await.assert_problem(400, "key-missing");
+    deliver(r#"{"id":"fails"}"#).await.assert_fresh("run 3");
+    deliver(r#"{"id":"fails"}"#).await.assert_replay("run 3");
+    assert_eq!(scope.doubts().next().unwrap().unwrap().key(), b"fails");
+}
+
+#[tokio::test]
+async fn the_layers_own_401_has_a_challenge() {
+    let layer = IdempotencyLayer::new(scope(), |_| None);
+    let basic = r#"Basic realm="api""#;
+    for (layer, challenge) in
+        [(layer.clone(), "Bearer"), (layer.challenge(basic.parse().unwrap()), basic)]
+    {
+        let reply = serve(Work::new().router().layer(layer)).await.post("k").await;
+        reply.assert_problem(401, "caller-unknown");
+        assert_eq!(reply.headers["www-authenticate"], challenge);
+    }
 }

@@ -165,3 +165,56 @@ fn bad_and_deep_input_is_refused() {
     ));
     assert!(matches!(Fingerprint::of(&ENDLESS), Err(Error::TooDeep { .. })));
 }
+
+#[derive(Serialize)]
+struct Patch {
+    #[serde(flatten)]
+    fields: HashMap<&'static str, Option<u8>>,
+}
+
+#[test]
+fn a_null_in_a_flattened_map_counts() {
+    let patch = |fields: &[&'static str]| {
+        of(Patch { fields: fields.iter().map(|&name| (name, None)).collect() })
+    };
+    assert_distinct(&[patch(&[]), patch(&["email"]), patch(&["phone"])]);
+    assert!(!patch(&["email"]).matches(&patch(&[])));
+}
+
+#[test]
+fn the_order_of_an_index_set_counts() {
+    assert_distinct(&[of(indexmap::indexset! {1, 2}), of(indexmap::indexset! {2, 1})]);
+}
+
+/// How `serde_json` presents a number when any crate turns on its `arbitrary_precision`.
+#[derive(Serialize)]
+#[serde(rename = "$serde_json::private::Number")]
+struct Precise {
+    #[serde(rename = "$serde_json::private::Number")]
+    text: &'static str,
+}
+
+#[test]
+fn arbitrary_precision_changes_no_fingerprint_and_rounds_no_amount() {
+    for text in ["0", "450", "-450", "-0", "4.5", "4.50", "1e3", "0.1", "18446744073709551615"] {
+        let usual: serde_json::Value = serde_json::from_str(text).unwrap();
+        assert_eq!(of([Precise { text }]), of([usual]), "{text}");
+    }
+    let long = ["123456789012345678901234", "123456789012345678901235", "1e999"];
+    assert_distinct(&long.map(|text| of(Precise { text })));
+}
+
+#[test]
+fn a_set_that_serde_hides_is_still_stored() {
+    #[derive(Serialize, serde::Deserialize)]
+    enum Change {
+        Tagged { tags: HashSet<u32> },
+    }
+    #[derive(Serialize, serde::Deserialize)]
+    struct Event {
+        #[serde(flatten)]
+        change: Change,
+    }
+    let event = Event { change: Change::Tagged { tags: (0..99).collect() } };
+    onceledger::Payload::encode_checked(&event).unwrap();
+}

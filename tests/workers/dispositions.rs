@@ -208,3 +208,20 @@ fn a_scope_with_a_bad_name_stops_the_worker_and_sets_nothing_aside() {
         worker.run([[job("a", "never")]], |what, ctx| act(what, &ctx), |_, _| panic!("answered"));
     assert!(matches!(ended, Err(Error::EmptyScope)));
 }
+
+#[test]
+fn a_result_is_checked_as_run_checks_it_and_a_failure_is_kept() {
+    let scope = Ledger::temporary().unwrap().scope("jobs");
+    let mut said = Vec::new();
+    let deliveries = ["odd", "fails", "fails"].map(|key| Delivery::new(key, ANY, key));
+    let handle = |key: &&str, _| match *key {
+        "odd" => anyhow::Ok(Outcome::Done(Some(None::<u8>))),
+        _ => Ok(Outcome::failed("502")),
+    };
+    Worker::new(&scope).run([deliveries], handle, |_, it| said.push(it)).unwrap();
+    let [Disposition::Acknowledge(odd), failures @ ..] = &said[..] else { panic!("{said:?}") };
+    assert!(matches!(odd.result, Err(onceledger::Error::ResultNotSaved(_))));
+    assert!(
+        matches!(failures, [Disposition::SetAside(Obstacle::Failed(a)), Disposition::SetAside(Obstacle::Failed(b))] if a == b)
+    );
+}

@@ -210,3 +210,11 @@ async fn an_async_timer_ends_with_a_drain() {
     timer.await.unwrap();
     assert!(matches!(charges.reconcile_async().await, Err(Error::Draining)));
 }
+
+#[test]
+fn a_thread_of_passes_refuses_an_async_hook_and_says_what_to_call() {
+    let scope = onceledger::Ledger::temporary().unwrap().scope("charges");
+    let scope = scope.reconcile_with_async(MILLI, async |_| anyhow::Ok(Resolution::Hold));
+    let refusal = scope.reconcile_every(MILLI).unwrap_err();
+    assert!(refusal.to_string().contains("reconcile_until_drained"));
+}

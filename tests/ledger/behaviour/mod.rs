@@ -3,6 +3,8 @@
 mod asynchronous;
 mod batches;
 mod deadlines;
+mod downstream;
+mod failures;
 mod listing;
 mod model;
 mod races;

@@ -2,6 +2,7 @@
 
 mod crashes;
 mod fencing;
+mod losses;
 mod outcomes;
 mod pruning;
 mod shop;
@@ -27,6 +28,9 @@ on_each_database! {
     fencing::a_resolver_waits_for_a_transaction_that_is_under_way,
     fencing::a_retry_that_skips_the_hook_gets_the_first_result,
     fencing::a_key_that_is_used_again_is_not_fooled_by_its_old_receipt,
+    losses::a_receipt_settles_a_key_that_the_ledger_has_lost,
+    losses::an_expired_key_loses_its_receipt_at_the_next_pruning,
+    losses::a_receipt_of_format_1_counts_for_its_retention,
     outcomes::only_done_work_commits,
     outcomes::work_whose_result_cannot_be_kept_runs_once,
     outcomes::scopes_and_keys_never_share_a_receipt,
