@@ -10,19 +10,16 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call failed, and what became of the key.
 ///
 /// Neither `Display` nor `Debug` shows keys, requests or results, so errors are safe to log.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Error {
     /// The key has no bytes. Nothing changed.
-    #[error("the key is empty; a key has 1 to 1,024 bytes")]
     EmptyKey,
 
     /// A scope was named with the empty string. Nothing changed.
-    #[error("a scope's name is empty")]
     EmptyScope,
 
     /// Something is over its limit.
-    #[error("the {what} is too large: {size}, where the limit is {limit}")]
     TooLarge {
         /// What was measured, and in which unit.
         what: &'static str,
@@ -33,80 +30,60 @@ pub enum Error {
     },
 
     /// A value nests too deeply to be fingerprinted or stored.
-    #[error("the value nests deeper than the limit of {limit} levels")]
     TooDeep {
         /// The most levels that are allowed.
         limit: usize,
     },
 
     /// A value's `Serialize` implementation failed.
-    #[error("the value cannot be encoded: {0}")]
     Encode(String),
 
     /// Text given as JSON is not JSON.
-    #[error("the text is not JSON: {0}")]
     InvalidJson(String),
 
     /// A value would be replayed as a different one, or not at all.
-    #[error(
-        "a `{type_name}` does not decode to the value that was encoded; \
-         look for `Some(None)`, or `skip_serializing_if` without `default`"
-    )]
     NotReplayable {
         /// The value's type.
         type_name: &'static str,
     },
 
     /// Stored bytes do not decode as the type that was asked for.
-    #[error(transparent)]
     Decode(Box<DecodeError>),
 
     /// The key is settled, but its result was never saved.
-    #[error("the work is done, but its result is unavailable")]
     ResultUnavailable,
 
     /// The key was settled without its result, for the reason inside. The work will not run again.
-    #[error("the key is settled, but its result was not saved: {0}")]
     ResultNotSaved(Box<Error>),
 
     /// A call or an option cannot be honoured here. The text says what to use instead.
-    #[error("{0}")]
     Unsupported(&'static str),
 
     /// The key was claimed without a stored request.
-    #[error("no request is stored with this key; claim or accept it with `Request::stored`")]
     NoRequest,
 
     /// Someone retried or settled the key since this attempt began. Nothing changed.
-    #[error("this attempt no longer holds the key: someone has retried or settled it since")]
     Superseded,
 
     /// Only a settled key can be expired. Nothing changed.
-    #[error("the key is not settled, so it cannot be expired; resolve it first")]
     Unsettled,
 
     /// The size cap is reached or the disk is full. Nothing changed.
-    #[error("the ledger is full; it accepts new keys again once there is room")]
     Full,
 
     /// Another process, probably a frozen one, held the ledger past the busy timeout.
-    #[error("the ledger is busy: another process has held it past the timeout")]
     Busy,
 
     /// The ledger is being drained for shutdown. Nothing changed.
-    #[error("the ledger is draining and grants no new claims")]
     Draining,
 
     /// The handle was inherited through `fork`, and shares its locks with the parent.
-    #[error("this ledger was opened by another process; open it again after forking")]
     Forked,
 
     /// A PostgreSQL URL cannot be used, for the reason inside, which does not quote it.
-    #[error("the PostgreSQL URL is not usable: {0}")]
     InvalidUrl(String),
 
     /// A [`Builder`](crate::Builder) option was set that this kind of ledger cannot honour.
-    #[error("the option `{option}` does not apply to a ledger in {store}; leave it out")]
     UnsupportedOption {
         /// The name of the builder's method.
         option: &'static str,
@@ -115,31 +92,21 @@ pub enum Error {
     },
 
     /// There is no ledger to open.
-    #[error("there is no ledger at {}", .0.display())]
     NotFound(PathBuf),
 
     /// The path holds something else, which was left untouched.
-    #[error("{} holds something other than a ledger; choose a new or empty place", .0.display())]
     NotALedger(PathBuf),
 
     /// A copy's destination holds something already, which was left untouched.
-    #[error("{} is not empty; choose a new or empty place", .0.display())]
     NotEmpty(PathBuf),
 
     /// A ledger that is open cannot be salvaged, since it could change meanwhile.
-    #[error("{} is open; stop the processes that use it first", .0.display())]
     InUse(PathBuf),
 
     /// Release 0.1 is still using the ledger, so it cannot be migrated. It was left untouched.
-    #[error(
-        "{} is in use by onceledger 0.1; stop those processes (on PostgreSQL, also let their \
-         leases end), and then open it again to migrate it",
-        .0.display()
-    )]
     OlderRelease(PathBuf),
 
     /// A later release wrote the ledger, which was left untouched.
-    #[error("the ledger needs a newer onceledger (format {version}, features {features:#x})")]
     NewerFormat {
         /// The ledger's format version.
         version: u32,
@@ -148,21 +115,116 @@ pub enum Error {
     },
 
     /// Locks and syncs on a network filesystem cannot keep the ledger's promises.
-    #[error("{} is on a network filesystem; a ledger needs a local disk", .0.display())]
     NetworkFilesystem(PathBuf),
 
     /// Stored data failed a check. The ledger refuses to guess.
-    #[error("the ledger is damaged ({0}); stop using it, and salvage or restore it")]
     Damaged(Damage),
 
     /// The storage failed. A claim was not granted; a settle may or may not have been saved, and
     /// if it was not, the key is in doubt.
-    #[error("the ledger's storage failed: {0}")]
     Io(Arc<io::Error>),
 
     /// A bug in this crate.
-    #[error("internal error: {0}")]
     Internal(&'static str),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::EmptyKey => f.write_str("the key is empty; a key has 1 to 1,024 bytes"),
+            Self::EmptyScope => f.write_str("a scope's name is empty"),
+            Self::TooLarge { what, size, limit } => {
+                write!(f, "the {what} is too large: {size}, where the limit is {limit}")
+            }
+            Self::TooDeep { limit } => {
+                write!(f, "the value nests deeper than the limit of {limit} levels")
+            }
+            Self::Encode(why) => write!(f, "the value cannot be encoded: {why}"),
+            Self::InvalidJson(why) => write!(f, "the text is not JSON: {why}"),
+            Self::NotReplayable { type_name } => write!(
+                f,
+                "a `{type_name}` does not decode to the value that was encoded; \
+         look for `Some(None)`, or `skip_serializing_if` without `default`"
+            ),
+            Self::Decode(why) => why.fmt(f),
+            Self::ResultUnavailable => {
+                f.write_str("the work is done, but its result is unavailable")
+            }
+            Self::ResultNotSaved(why) => {
+                write!(f, "the key is settled, but its result was not saved: {why}")
+            }
+            Self::Unsupported(why) => why.fmt(f),
+            Self::NoRequest => f.write_str(
+                "no request is stored with this key; claim or accept it with `Request::stored`",
+            ),
+            Self::Superseded => f.write_str(
+                "this attempt no longer holds the key: someone has retried or settled it since",
+            ),
+            Self::Unsettled => {
+                f.write_str("the key is not settled, so it cannot be expired; resolve it first")
+            }
+            Self::Full => {
+                f.write_str("the ledger is full; it accepts new keys again once there is room")
+            }
+            Self::Busy => {
+                f.write_str("the ledger is busy: another process has held it past the timeout")
+            }
+            Self::Draining => f.write_str("the ledger is draining and grants no new claims"),
+            Self::Forked => f.write_str(
+                "this ledger was opened by another process; open it again after forking",
+            ),
+            Self::InvalidUrl(why) => write!(f, "the PostgreSQL URL is not usable: {why}"),
+            Self::UnsupportedOption { option, store } => write!(
+                f,
+                "the option `{option}` does not apply to a ledger in {store}; leave it out"
+            ),
+            Self::NotFound(path) => write!(f, "there is no ledger at {}", path.display()),
+            Self::NotALedger(path) => write!(
+                f,
+                "{} holds something other than a ledger; choose a new or empty place",
+                path.display()
+            ),
+            Self::NotEmpty(path) => {
+                write!(f, "{} is not empty; choose a new or empty place", path.display())
+            }
+            Self::InUse(path) => {
+                write!(f, "{} is open; stop the processes that use it first", path.display())
+            }
+            Self::OlderRelease(path) => write!(
+                f,
+                "{} is in use by onceledger 0.1; stop those processes (on PostgreSQL, also let their \
+         leases end), and then open it again to migrate it",
+                path.display()
+            ),
+            Self::NewerFormat { version, features } => write!(
+                f,
+                "the ledger needs a newer onceledger (format {version}, features {features:#x})"
+            ),
+            Self::NetworkFilesystem(path) => write!(
+                f,
+                "{} is on a network filesystem; a ledger needs a local disk",
+                path.display()
+            ),
+            Self::Damaged(why) => {
+                write!(f, "the ledger is damaged ({why}); stop using it, and salvage or restore it")
+            }
+            Self::Io(why) => write!(f, "the ledger's storage failed: {why}"),
+            Self::Internal(why) => write!(f, "internal error: {why}"),
+        }
+    }
+}
+
+/// Written out, since a derive would give the `Arc` or the `Box`, which callers cannot downcast to
+/// the error inside.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Io(cause) => Some(&**cause),
+            Self::ResultNotSaved(cause) => Some(&**cause),
+            Self::Damaged(damage) => Some(damage),
+            _ => None,
+        }
+    }
 }
 
 impl Error {
