@@ -1,21 +1,13 @@
-use std::fmt::Write;
-
 use serde_json::json;
 
-use crate::site::{Finished, GATE, Site, sh, ways_to_save};
+use crate::site::{Finished, GATE, Site, rows, sh, ways_to_save};
 
 const EACH: &str = "each --key-field id";
 const RECORD: [&str; 4] = ["--", "sh", "-c", "cat >> effects"];
 
-fn rows(ids: impl IntoIterator<Item = u32>) -> String {
-    ids.into_iter().fold(String::new(), |mut rows, id| {
-        writeln!(rows, "{{\"id\":{id}}}").unwrap();
-        rows
-    })
-}
-
 #[test]
 fn a_failed_batch_can_be_run_again() {
+    const EACH: &str = "each --key-field id --refused-on 9";
     let site = Site::new();
     let script = sh("echo $ONCELEDGER_KEY >> effects
         case $ONCELEDGER_KEY in 2) exit 9;; 3) kill -9 $$;; 4) [ -e gate ] || exit 75;; esac");
@@ -147,4 +139,15 @@ fn a_missing_command_stops_the_batch_and_uses_no_key() {
     let ran = site.feed(&format!("{EACH} -- ./missing"), &[], rows(1..=50)).exits(127);
     assert_eq!(ran.err.matches("cannot start").count(), 1);
     assert_eq!(site.ledger().list().count(), 0);
+}
+
+/// A row that an earlier release paid must never look like another row.
+#[test]
+fn a_rows_fingerprint_is_the_one_that_the_first_release_stored() {
+    let site = Site::new();
+    site.feed(&format!("{EACH} -- true"), &[], "{\"id\":1,\"cents\":450}").exits(0);
+    assert_eq!(
+        site.call("show 1 --json").json()["fingerprint"],
+        "f2f57009c9f5a4e2645cf28c98df9dda304716c87e8d90fb37894444c068961b"
+    );
 }

@@ -209,3 +209,17 @@ fn a_key_of_any_bytes_can_be_named_as_it_is_printed() {
     assert!(site.call("list").out.contains(spelled));
     site.call_with("show --escaped", &[spelled]).exits(0);
 }
+
+#[test]
+fn every_view_of_a_key_has_its_downstream_key() {
+    let site = Site::new();
+    let attempt = granted(site.scope().claim("k", ANY));
+    let sent = attempt.downstream_key().to_owned();
+    attempt.complete("receipt").unwrap();
+    for words in ["show k --json", "list --json", "export"] {
+        assert_eq!(site.call(words).exits(0).json()["downstream_key"], sent, "{words}");
+    }
+    for words in ["show k", "list", "export --format csv"] {
+        assert!(site.call(words).exits(0).out.contains(&sent), "{words}");
+    }
+}

@@ -3,9 +3,11 @@
 #![cfg(unix)]
 
 mod each;
+mod failures;
 mod kills;
 mod looking;
 mod mending;
+mod novelty;
 mod reconcile;
 mod run;
 mod site;

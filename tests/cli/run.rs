@@ -8,7 +8,7 @@ use crate::support::{HOUR, state};
 
 #[test]
 fn a_command_runs_once_and_replays_byte_for_byte() {
-    let site = Site::new();
+    let site = Site::in_use();
     let mut rng = fastrand::Rng::with_seed(6);
     let noise: Vec<u8> = (0..300_000).map(|_| rng.u8(..)).collect();
     fs::write(site.path("noise"), &noise).unwrap();
@@ -22,7 +22,7 @@ fn a_command_runs_once_and_replays_byte_for_byte() {
 
 #[test]
 fn a_replay_interleaves_the_streams_as_the_first_run_did() {
-    let site = Site::new();
+    let site = Site::in_use();
     let merged = ["first", "second"].map(|name| {
         let file = File::create(site.path(name)).unwrap();
         let script = "for n in $(seq 200); do echo out $n; echo err $n >&2; done";
@@ -38,12 +38,16 @@ fn a_replay_interleaves_the_streams_as_the_first_run_did() {
 fn the_exit_status_decides_the_state() {
     for (flags, ending, code, after, runs) in [
         ("", "exit 0", 0, Some(State::Completed), 1),
-        ("", "exit 3", 3, Some(State::Refused), 1),
+        ("", "exit 3", 3, Some(State::InDoubt), 1),
         ("", "exit 75", 75, None, 2),
         ("", "kill -9 $$", 70, Some(State::InDoubt), 1),
+        ("--refused-on 3,4", "exit 4", 4, Some(State::Refused), 1),
+        ("--refused-on 3,4", "exit 5", 5, Some(State::InDoubt), 1),
         ("--retry-failures", "exit 3", 3, None, 2),
-        ("--retry-failures", "sh -c 'kill -9 $$'; exit", 70, Some(State::InDoubt), 1),
+        ("--retry-failures --refused-on 3", "exit 3", 3, Some(State::Refused), 1),
+        ("--retry-failures", "sh -c 'kill -9 $$'; exit", 137, Some(State::InDoubt), 1),
         ("--retry-failures", "kill -9 $$", 70, Some(State::InDoubt), 1),
+        ("--retry-doubts 2", "kill -9 $$", 70, Some(State::InDoubt), 2),
     ] {
         let site = Site::new();
         let script = format!("echo x >> effects; {ending}");
@@ -114,7 +118,7 @@ fn output_past_the_limit_streams_whole_and_never_replays_in_part() {
 
 #[test]
 fn a_reader_that_leaves_does_not_disturb_the_command() {
-    let site = Site::new();
+    let site = Site::in_use();
     let mut child = site.command("run --key k -- seq 100000", &[]).spawn().unwrap();
     drop(child.stdout.take());
     assert_eq!(Finished::of(child).exits(0).err, "");
@@ -136,10 +140,13 @@ fn retention_is_as_asked() {
     let site = Site::new();
     site.call("run --key day --retention 1d -- true").exits(0);
     site.call("run --key ever --retention forever -- true").exits(0);
+    site.call("run --key unsaid -- true").exits(0);
     site.call("run --key none --retention 0s -- true").exits(64);
     let day = site.scope().get("day").unwrap().unwrap();
     assert_eq!(day.expires_at, Some(day.since + 24 * HOUR));
-    assert_eq!(site.scope().get("ever").unwrap().unwrap().expires_at, None);
+    for key in ["ever", "unsaid"] {
+        assert_eq!(site.scope().get(key).unwrap().unwrap().expires_at, None);
+    }
 }
 
 #[test]

@@ -58,6 +58,13 @@ impl Site {
         Self(Scratch::new())
     }
 
+    /// With a ledger whose default scope is in use, so that no call says that either is new.
+    pub fn in_use() -> Self {
+        let site = Self::new();
+        complete(&site.scope(), "earlier");
+        site
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }
@@ -133,6 +140,11 @@ pub const GATE: &str = "echo $ONCELEDGER_KEY >> effects
 
 pub fn sh(script: &str) -> [&str; 4] {
     ["--", "sh", "-c", script]
+}
+
+/// JSON Lines with these ids.
+pub fn rows(ids: impl IntoIterator<Item = u32>) -> String {
+    ids.into_iter().map(|id| serde_json::json!({ "id": id }).to_string() + "\n").collect()
 }
 
 pub fn complete(scope: &Scope, key: impl AsRef<[u8]>) {

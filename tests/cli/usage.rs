@@ -52,6 +52,9 @@ fn bad_arguments_have_a_status_of_their_own() {
         "run --key k --scope= -- true",
         "each --key-field id --scope= -- true",
         "each --key-field id --jobs 0 -- true",
+        "run --key k --refused-on 0 -- true",
+        "run --key k --refused-on 75 -- true",
+        "run --key k --retry-doubts-within 1h -- true",
         "stats --fail-on-doubt soon",
     ] {
         site.call(words).exits(64);

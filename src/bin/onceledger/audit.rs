@@ -64,15 +64,15 @@ pub struct Record {
     history: Vec<Change>,
 }
 
-/// A change that is about to be made to a key, or with no entry, to a whole scope.
-pub struct Intent<'a> {
+/// A key that is about to be deleted, or with no entry, the settled keys of a whole scope.
+pub struct Deletion<'a> {
     pub scope: &'a Scope,
     pub entry: Option<&'a Entry>,
     pub what: &'static str,
     pub reason: &'a str,
 }
 
-impl Intent<'_> {
+impl Deletion<'_> {
     /// Makes the change. The record is durable first, so that no crash leaves a change unrecorded.
     pub fn carry_out<T>(
         &self,
@@ -82,9 +82,9 @@ impl Intent<'_> {
         let record = self.record(global.actor());
         let request = Request::new(Fingerprint::NONE, Payload::encode(&record)?);
         let records = self.scope.ledger().scope(SCOPE).retention(FOREVER).note(self.reason);
-        let mut series = Series::of(&record.scope, self.entry.map(Entry::key))?;
+        let mut keys = RecordKeys::of(&record.scope, self.entry.map(Entry::key))?;
         let attempt = loop {
-            let key = series.next_key();
+            let key = keys.next_key();
             if records.get(&key)?.is_none()
                 && let Claim::Granted(attempt) = records.claim(&key, request.clone())?
             {
@@ -94,7 +94,7 @@ impl Intent<'_> {
         match change() {
             Ok(value) => Ok(attempt.complete(&record).map(|()| value)?),
             Err(error @ (onceledger::Error::Unsettled | onceledger::Error::Superseded)) => {
-                // Refusing, unlike releasing, leaves no gap in the series.
+                // Refusing, unlike releasing, leaves no gap in the numbers.
                 attempt.refuse(&error.to_string())?;
                 Err(error.into())
             }
@@ -121,9 +121,9 @@ impl Intent<'_> {
 }
 
 /// The keys of the records about one key or scope: its digest, and a number from 1.
-struct Series(Fingerprint, u64);
+struct RecordKeys(Fingerprint, u64);
 
-impl Series {
+impl RecordKeys {
     fn of(path: &[String], key: Option<&[u8]>) -> Result<Self> {
         Ok(Self(Fingerprint::of(&(path, key))?, 0))
     }
@@ -145,15 +145,15 @@ impl Series {
 }
 
 /// The deleted histories of a key, oldest first.
-pub fn earlier_lives(ledger: &Ledger, path: &[String], key: &[u8]) -> Result<Vec<Change>> {
-    Series::of(path, Some(key))?.changes(ledger)
+pub fn deleted_histories(ledger: &Ledger, path: &[String], key: &[u8]) -> Result<Vec<Change>> {
+    RecordKeys::of(path, Some(key))?.changes(ledger)
 }
 
 /// The times that a scope, or one around it, was expired as a whole.
 pub fn scope_expiries(ledger: &Ledger, path: &[String]) -> Result<Vec<Change>> {
     let mut changes = Vec::new();
     for depth in 1..=path.len() {
-        changes.extend(Series::of(&path[..depth], None)?.changes(ledger)?);
+        changes.extend(RecordKeys::of(&path[..depth], None)?.changes(ledger)?);
     }
     Ok(changes)
 }

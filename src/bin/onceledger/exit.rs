@@ -1,10 +1,10 @@
-//! Exit statuses, and the failures that carry them.
+//! Exit statuses, and the errors that carry them.
 
 use std::{fmt, io};
 
 use onceledger::Error;
 
-pub type Result<T = Exit> = std::result::Result<T, Failure>;
+pub type Result<T = Exit> = std::result::Result<T, CliError>;
 
 /// An exit status. Errors start at 64, clear of the statuses that wrapped commands mostly use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,7 +12,7 @@ pub struct Exit(pub i32);
 
 impl Exit {
     pub const OK: Self = Self(0);
-    pub const FOUND_FAULT: Self = Self(1);
+    pub const FAILED: Self = Self(1);
     pub const USAGE: Self = Self(64);
     pub const MISMATCH: Self = Self(65);
     pub const NO_LEDGER: Self = Self(66);
@@ -30,8 +30,8 @@ impl Exit {
     pub const CANNOT_START: Self = Self(126);
     pub const NO_SUCH_COMMAND: Self = Self(127);
 
-    pub fn because(self, message: impl fmt::Display) -> Failure {
-        Failure { exit: self, message: message.to_string() }
+    pub fn because(self, message: impl fmt::Display) -> CliError {
+        CliError { exit: self, message: message.to_string() }
     }
 }
 
@@ -48,19 +48,19 @@ Exit statuses (run also gives its command's own):
   70  in doubt                     127 no such command";
 
 #[derive(Debug)]
-pub struct Failure {
+pub struct CliError {
     pub exit: Exit,
     pub message: String,
 }
 
-impl Failure {
-    /// Names the file or line that the failure is about.
+impl CliError {
+    /// Names the file or line that the error is about.
     pub fn about(self, what: impl fmt::Display) -> Self {
         self.exit.because(format_args!("{what}: {}", self.message))
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for CliError {
     fn from(error: Error) -> Self {
         let exit = match error {
             Error::EmptyKey
@@ -69,6 +69,7 @@ impl From<Error> for Failure {
             | Error::TooDeep { .. }
             | Error::InvalidJson(_)
             | Error::InvalidUrl(_)
+            | Error::UnsupportedOption { .. }
             | Error::NotEmpty(_) => Exit::USAGE,
             Error::NotFound(_)
             | Error::NotALedger(_)
@@ -77,7 +78,7 @@ impl From<Error> for Failure {
             Error::Unsettled | Error::Superseded => Exit::WRONG_STATE,
             Error::ResultNotSaved(_) => Exit::OUTPUT_LOST,
             Error::Damaged(_) => Exit::DAMAGED,
-            Error::Busy => Exit::BUSY,
+            Error::Busy | Error::InUse(_) | Error::OlderRelease(_) => Exit::BUSY,
             Error::Full => Exit::FULL,
             _ => Exit::IO,
         };
@@ -85,7 +86,7 @@ impl From<Error> for Failure {
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for CliError {
     fn from(error: io::Error) -> Self {
         Exit::IO.because(error)
     }

@@ -1,4 +1,7 @@
 //! The `onceledger` command line. It uses nothing but the library's public API.
+//!
+//! Each module in `commands` has one command's arguments and what it does. They share the
+//! arguments in `args`, `work` to run a command under a claim, and `output` to print.
 
 #![warn(clippy::unwrap_used, clippy::expect_used)]
 
@@ -7,27 +10,26 @@ mod audit;
 mod commands;
 mod exit;
 mod lines;
-mod open;
+mod location;
 mod os;
 mod output;
-mod place;
 mod supervisor;
 mod time;
 mod work;
 
 use clap::Parser;
 
-use crate::args::{Cli, Command};
-use crate::exit::{Exit, Result};
+use crate::commands::Cli;
+use crate::exit::Exit;
 
 fn main() {
     let exit = match Cli::try_parse() {
-        Ok(cli) => dispatch(cli).unwrap_or_else(|failure| {
-            output::note(&failure.message);
-            failure.exit
+        Ok(cli) => cli.execute().unwrap_or_else(|error| {
+            output::note(&error.message);
+            error.exit
         }),
         Err(error) => {
-            match place::without_urls(&error.to_string()) {
+            match location::without_urls(&error.to_string()) {
                 Some(complaint) => output::to_stderr(complaint.as_bytes()),
                 None => drop(error.print()),
             }
@@ -35,28 +37,4 @@ fn main() {
         }
     };
     std::process::exit(exit.0)
-}
-
-fn dispatch(cli: Cli) -> Result {
-    let Cli { global, supervised_by, command } = cli;
-    match (command, supervised_by) {
-        (Command::Run(_) | Command::Each(_), None) => supervisor::delegate(),
-        (Command::Run(run), Some(wrapper)) => run.execute(&global, &supervisor::begin(wrapper)?),
-        (Command::Each(each), Some(wrapper)) => each.execute(&global, &supervisor::begin(wrapper)?),
-        (Command::Stats(stats), _) => stats.execute(&global),
-        (Command::Show(show), _) => show.execute(&global),
-        (Command::List(list), _) => list.execute(&global),
-        (Command::Export(export), _) => export.execute(&global),
-        (Command::Resolve(resolve), _) => resolve.execute(&global),
-        (Command::Expire(expire), _) => expire.execute(&global),
-        (Command::Reconcile(reconcile), _) => reconcile.execute(&global),
-        (Command::Sweep, _) => commands::upkeep::sweep(&global),
-        (Command::Compact, _) => commands::upkeep::compact(&global),
-        (Command::Verify, _) => commands::upkeep::verify(&global),
-        (Command::Backup { to }, _) => commands::upkeep::backup(&global, &to),
-        (Command::Salvage { to }, _) => commands::upkeep::salvage(&global, &to),
-        (Command::Copy(copy), _) => copy.execute(&global),
-        (Command::Bench(bench), _) => bench.execute(&global),
-        (Command::Completions { shell }, _) => args::print_completions(shell),
-    }
 }

@@ -13,9 +13,9 @@ use crate::exit::{Exit, Result};
 use crate::os;
 
 /// Signals that are noted instead of ending the process.
-pub struct Caught(Arc<AtomicUsize>);
+pub struct CaughtSignals(Arc<AtomicUsize>);
 
-impl Caught {
+impl CaughtSignals {
     pub fn catch(signals: &[c_int]) -> Result<Self> {
         let latest = Arc::new(AtomicUsize::new(0));
         // Catching a signal that `nohup` ignores would make it fatal to the command again.
@@ -31,21 +31,31 @@ impl Caught {
     }
 
     /// Dies of the signal that was caught, if any, so that a shell's loop stops too.
-    pub fn give_in(&self) -> Result<()> {
+    pub fn reraise(&self) -> Result<()> {
         Ok(self.signal().map_or(Ok(()), signal_hook::low_level::emulate_default_handler)?)
     }
 }
 
+/// Does `work` if this process is the supervisor for `wrapper`, and otherwise starts one.
+pub fn supervise(wrapper: Option<u32>, work: impl FnOnce(&Supervisor) -> Result) -> Result {
+    match wrapper {
+        Some(wrapper) => {
+            work(&Supervisor { wrapper, caught: CaughtSignals::catch(os::STOP_SIGNALS)? })
+        }
+        None => start_supervisor(),
+    }
+}
+
 /// The wrapper's whole job.
-pub fn delegate() -> Result {
+fn start_supervisor() -> Result {
     // The supervisor gets these too, and has something to say before the prompt returns.
-    let caught = Caught::catch(os::KEYBOARD_SIGNALS)?;
+    let caught = CaughtSignals::catch(os::KEYBOARD_SIGNALS)?;
     let status = Command::new(std::env::current_exe()?)
         .arg(format!("--supervised-by={}", std::process::id()))
         .args(std::env::args_os().skip(1))
         .status()?;
     if !status.success() {
-        caught.give_in()?;
+        caught.reraise()?;
     }
     os::chosen_status(status).map(Exit).ok_or_else(|| {
         Exit::IN_DOUBT.because(format_args!(
@@ -57,11 +67,7 @@ pub fn delegate() -> Result {
 
 pub struct Supervisor {
     wrapper: u32,
-    caught: Caught,
-}
-
-pub fn begin(wrapper: u32) -> Result<Supervisor> {
-    Ok(Supervisor { wrapper, caught: Caught::catch(os::STOP_SIGNALS)? })
+    caught: CaughtSignals,
 }
 
 impl Supervisor {

@@ -2,53 +2,26 @@
 
 use std::time::{Duration, SystemTime};
 
-use clap::Args;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
-use crate::exit::{Exit, Result};
-
-/// A range of the times at which keys were first claimed.
-#[derive(Args)]
-pub struct Period {
-    /// Keys first claimed from then on: 2027-01-31, 2027-01-31T09:30+01:00, or an age like 24h
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    since: Option<SystemTime>,
-    /// Keys first claimed before then
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    until: Option<SystemTime>,
-}
-
-impl Period {
-    pub fn check(&self) -> Result<()> {
-        if self.since.zip(self.until).is_some_and(|(since, until)| since >= until) {
-            return Err(Exit::USAGE.because("the range is empty: --since is not before --until"));
-        }
-        Ok(())
-    }
-
-    pub fn contains(&self, time: SystemTime) -> bool {
-        self.since.is_none_or(|since| since <= time) && self.until.is_none_or(|until| time < until)
-    }
-}
-
-pub fn parse_duration(text: &str) -> std::result::Result<Duration, &'static str> {
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let span = text.parse::<Span>();
     let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     let duration = signed.ok().and_then(|signed| Duration::try_from(signed).ok());
     duration.ok_or("expected a duration such as 90s, 15m, 12h, 7d or 2w")
 }
 
-pub fn parse_retention(text: &str) -> std::result::Result<Duration, &'static str> {
+pub fn parse_duration_or_forever(text: &str) -> Result<Duration, &'static str> {
     match text {
         "forever" => Ok(onceledger::FOREVER),
-        text if parse_duration(text)?.is_zero() => Err("a key kept for no time protects nothing"),
+        text if parse_duration(text)?.is_zero() => Err("expected more than no time, or forever"),
         text => parse_duration(text),
     }
 }
 
-fn parse_time(text: &str) -> std::result::Result<SystemTime, &'static str> {
+pub fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
     let exact = text.parse::<Timestamp>().ok();
     // A civil time parses with a zone's name after it, and ignores the name.
     let civil = text.parse::<DateTime>().ok().filter(|_| !text.contains('['));

@@ -6,16 +6,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use onceledger::{Attempt, Claim, Fingerprint, Payload, Scope};
+use onceledger::{Attempt, Builder, Claim, Fingerprint, Payload, Scope};
 use serde::Serialize;
 
 use crate::args::Global;
-use crate::exit::{Exit, Failure, Result};
-use crate::open::{Purpose, open};
+use crate::exit::{CliError, Exit, Result};
 use crate::output::Out;
 use crate::output::table::Table;
-use crate::place::Place;
-use crate::supervisor::Caught;
+use crate::supervisor::CaughtSignals;
 use crate::{os, time};
 
 const BATCH: u32 = 100;
@@ -59,12 +57,15 @@ impl Bench {
             return Err(Exit::NO_LEDGER.because(message));
         }
         // Ctrl-C ends the measurements, and leaves nothing behind.
-        let caught = Caught::catch(os::STOP_SIGNALS)?;
+        let caught = CaughtSignals::catch(os::STOP_SIGNALS)?;
         let scratch = tempfile::Builder::new().prefix("bench-").tempdir_in(directory)?;
-        let measured =
-            Stopwatch { time: self.time, caught: &caught }.all(scratch.path(), self.callers);
+        let measured = Stopwatch { time: self.time, caught: &caught }.all(
+            global.builder(),
+            scratch.path(),
+            self.callers,
+        );
         scratch.close()?;
-        caught.give_in()?;
+        caught.reraise()?;
         let measurements = measured?;
 
         let mut out = Out::new();
@@ -89,16 +90,15 @@ impl Bench {
 
 struct Stopwatch<'a> {
     time: Duration,
-    caught: &'a Caught,
+    caught: &'a CaughtSignals,
 }
 
 impl Stopwatch<'_> {
-    fn all(&self, scratch: &Path, callers: u16) -> Result<Vec<Measurement>> {
+    fn all(&self, builder: Builder, scratch: &Path, callers: u16) -> Result<Vec<Measurement>> {
         let floor = floor_file(scratch)?;
         let floor = self.measure("sync floor", 1, 1, || two_syncs(&floor))?;
 
-        let scope = open(Place::Directory(&scratch.join("ledger")), String::new(), Purpose::Work)?
-            .scope("bench");
+        let scope = builder.actor("").open(scratch.join("ledger"))?.scope("bench");
         let used = AtomicU64::new(0);
         let fresh = || key(used.fetch_add(1, Ordering::Relaxed));
         let cycle = || {
@@ -178,7 +178,7 @@ fn batch_cycle(scope: &Scope, fresh: impl Fn() -> String) -> Result<()> {
     for claim in scope.claim_many((0..BATCH).map(|_| (fresh(), Fingerprint::NONE))) {
         batch.complete(granted(claim?)?, Payload::raw(RESULT));
     }
-    batch.commit().into_iter().try_for_each(|settled| settled.map_err(Failure::from))
+    batch.commit().into_iter().try_for_each(|settled| settled.map_err(CliError::from))
 }
 
 const FLOOR_WRITE: [u8; 256] = [1; 256];

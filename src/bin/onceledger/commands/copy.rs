@@ -8,9 +8,8 @@ use serde_json::json;
 
 use crate::args::Global;
 use crate::exit::{Exit, Result};
-use crate::open::Purpose;
+use crate::location::Location;
 use crate::output::{self, text};
-use crate::place::Place;
 
 const HELP: &str = "\
 Stop all who use the ledger first, and afterwards use only the copy: neither hears of the other's
@@ -23,20 +22,20 @@ Examples:
 /// Copy a stopped ledger from a directory to PostgreSQL, or back
 #[derive(Args)]
 #[command(after_help = HELP)]
-pub struct Transfer {
+pub struct CopyLedger {
     /// A new or empty directory, or the URL of a database that has no ledger yet
     #[arg(value_name = "DIR|URL")]
     to: PathBuf,
 }
 
-impl Transfer {
+impl CopyLedger {
     pub fn execute(&self, global: &Global) -> Result {
-        let ledger = global.open(Purpose::Operate)?;
+        let ledger = global.open()?;
         if ledger.list().in_states([State::InProgress]).next().transpose()?.is_some() {
             let message = "work is in progress; stop all who use the ledger, and then copy it";
             return Err(Exit::IN_PROGRESS.because(message));
         }
-        let keys = Place::of(&self.to).receive(&ledger)?;
+        let keys = Location::of(&self.to)?.copy_from(&ledger)?;
         let sentence =
             format!("Copied {}. From now on, use only the copy.", text::count(keys, "key"));
         output::report(global.json, &json!({ "keys": keys }), sentence)

@@ -4,10 +4,9 @@ use clap::Args;
 use onceledger::{Scope, State};
 use serde_json::json;
 
-use crate::args::{Global, ScopeArg, Spelling, no_such_key, scope_at};
-use crate::audit::{self, Consent, Intent};
+use crate::args::{Global, KeySpelling, ScopeArg, no_such_key, scope_at};
+use crate::audit::{self, Consent, Deletion};
 use crate::exit::{Exit, Result};
-use crate::open::Purpose;
 use crate::output::{self, text};
 
 const HELP: &str = "\
@@ -28,7 +27,7 @@ pub struct Expire {
     #[command(flatten)]
     scope: ScopeArg,
     #[command(flatten)]
-    spelling: Spelling,
+    spelling: KeySpelling,
     #[command(flatten)]
     consent: Consent,
 }
@@ -39,24 +38,19 @@ impl Expire {
         if path[0] == audit::SCOPE {
             return Err(Exit::USAGE.because("the records of operators' changes cannot be expired"));
         }
-        let scope = scope_at(&global.open(Purpose::Operate)?, &path);
+        let scope = scope_at(&global.open()?, &path);
         let expired = match &self.key {
-            Some(key) => self.expire_key(global, &scope, &path, &self.spelling.read(key)),
-            None => self.expire_scope(global, &scope, &path),
+            Some(key) => self.expire_key(global, &scope, &self.spelling.read(key)),
+            None => self.expire_scope(global, &scope),
         }?;
         let sentence = format!("Expired {}.", text::count(expired, "key"));
         output::report(global.json, &json!({ "expired": expired }), sentence)
     }
 
-    fn expire_key(
-        &self,
-        global: &Global,
-        scope: &Scope,
-        path: &[String],
-        key: &[u8],
-    ) -> Result<u64> {
-        let name = text::key_in_scope(path, key);
-        let entry = scope.get(key)?.ok_or_else(|| no_such_key(path, key))?;
+    fn expire_key(&self, global: &Global, scope: &Scope, key: &[u8]) -> Result<u64> {
+        let path = scope.path();
+        let name = text::key_in_scope(&path, key);
+        let entry = scope.get(key)?.ok_or_else(|| no_such_key(&path, key))?;
         let state = entry.state;
         if !state.is_settled() && state != State::Paused {
             return Err(Exit::WRONG_STATE.because(format_args!(
@@ -68,20 +62,20 @@ impl Expire {
         if scope.get(key)?.is_none_or(|now| now.history() != entry.history()) {
             return Err(Exit::WRONG_STATE.because(format_args!("{name} changed meanwhile")));
         }
-        Intent { scope, entry: Some(&entry), what: "expired", reason: &self.consent.reason }
+        Deletion { scope, entry: Some(&entry), what: "expired", reason: &self.consent.reason }
             .carry_out(global, || scope.expire(key).map(u64::from))
     }
 
-    fn expire_scope(&self, global: &Global, scope: &Scope, path: &[String]) -> Result<u64> {
+    fn expire_scope(&self, global: &Global, scope: &Scope) -> Result<u64> {
         if scope.list().in_states([State::Completed, State::Refused]).next().transpose()?.is_none()
         {
             return Ok(0);
         }
         self.consent.ask(&format!(
             "This lets the work of every settled key in scope \"{}\" run again.",
-            text::scope(path)
+            text::scope(&scope.path())
         ))?;
-        Intent { scope, entry: None, what: "whole scope expired", reason: &self.consent.reason }
+        Deletion { scope, entry: None, what: "whole scope expired", reason: &self.consent.reason }
             .carry_out(global, || scope.expire_all())
     }
 }

@@ -4,10 +4,8 @@ use clap::{Args, ValueEnum};
 use csv::{QuoteStyle, Writer, WriterBuilder};
 use onceledger::Entry;
 
-use super::list::Selection;
-use crate::args::Global;
+use crate::args::{Global, Selection};
 use crate::exit::{Exit, Result};
-use crate::open::Purpose;
 use crate::output::view::{Details, Summary};
 use crate::output::{Out, json, text};
 
@@ -16,14 +14,24 @@ Examples:
   onceledger export --ledger payments.ledger > everything.jsonl
   onceledger export --ledger payments.ledger --scope charges --since 24h --format csv > day.csv";
 
-const COLUMNS: [&str; 9] =
-    ["scope", "key", "state", "cause", "attempts", "created_at", "since", "expires_at", "result"];
+const COLUMNS: [&str; 10] = [
+    "scope",
+    "key",
+    "state",
+    "cause",
+    "attempts",
+    "created_at",
+    "since",
+    "expires_at",
+    "result",
+    "downstream_key",
+];
 
 /// Write keys with their results, as JSON Lines or CSV
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Export {
-    /// JSON Lines has everything; CSV leaves out histories, requests and steps
+    /// JSON Lines has everything; CSV leaves out histories, requests, steps and failures
     #[arg(long, value_enum, default_value_t = Format::Jsonl, conflicts_with = "json")]
     format: Format,
     #[command(flatten)]
@@ -38,7 +46,7 @@ enum Format {
 
 impl Export {
     pub fn execute(&self, global: &Global) -> Result {
-        let ledger = global.open(Purpose::Operate)?;
+        let ledger = global.open()?;
         let mut entries = self.selection.entries(&ledger)?;
         let mut out = Out::new();
         match self.format {
@@ -65,22 +73,23 @@ fn write_row(csv: &mut Writer<&mut Out>, entry: &Entry) -> io::Result<()> {
     let summary = Summary::of(entry);
     let result = entry.result().and_then(json::of_payload);
     Ok(csv.write_record([
-        defused(&text::scope(&summary.scope)),
-        defused(&text::key(entry.key())),
-        summary.state.to_owned(),
+        without_formulas(&text::scope(&summary.scope)),
+        without_formulas(&text::key(entry.key())),
+        summary.state,
         summary.cause.unwrap_or_default(),
         summary.attempts.to_string(),
         summary.created_at,
         summary.since,
         summary.expires_at.unwrap_or_default(),
-        defused(&result.as_ref().map(json::to_string).transpose()?.unwrap_or_default()),
+        without_formulas(&result.as_ref().map(json::to_string).transpose()?.unwrap_or_default()),
+        summary.downstream_key,
     ])?)
 }
 
 /// Puts an apostrophe wherever a spreadsheet could see a formula begin: at the start of the cell,
 /// and after a semicolon, which is where it splits cells in many locales. One that was there
 /// already gets another, so that the change can be undone.
-fn defused(cell: &str) -> String {
+fn without_formulas(cell: &str) -> String {
     let mut safe = String::with_capacity(cell.len() + 1);
     for piece in cell.split_inclusive(';') {
         let start = piece.trim_start_matches(|c: char| c.is_whitespace() || c == '"');

@@ -6,10 +6,9 @@ use clap::Args;
 use onceledger::{Cause, Doubt, Error, Fingerprint, Payload, Scope, State};
 use serde::Serialize;
 
-use crate::args::{Global, Target, no_such_key, scope_at};
-use crate::audit::{Consent, Intent};
-use crate::exit::{Exit, Failure, Result};
-use crate::open::Purpose;
+use crate::args::{Global, KeyArg, no_such_key, scope_at};
+use crate::audit::{Consent, Deletion};
+use crate::exit::{CliError, Exit, Result};
 use crate::output::view::{KeyView, state_name};
 use crate::output::{self, text};
 
@@ -25,7 +24,7 @@ Examples:
 #[command(after_help = HELP)]
 pub struct Resolve {
     #[command(flatten)]
-    target: Target,
+    target: KeyArg,
     #[command(flatten)]
     finding: Finding,
     /// What retries get, as JSON
@@ -58,12 +57,12 @@ struct Resolved {
     scope: Vec<String>,
     #[serde(flatten)]
     key: KeyView,
-    state: &'static str,
+    state: String,
 }
 
 impl Resolve {
     pub fn execute(&self, global: &Global) -> Result {
-        let ledger = global.open(Purpose::Operate)?;
+        let ledger = global.open()?;
         let (path, key) = (self.target.scope.path(), self.target.key());
         let scope = scope_at(&ledger, &path).note(&self.consent.reason);
         let name = text::key_in_scope(&path, &key);
@@ -90,7 +89,7 @@ impl Resolve {
             Some(state) => format!("The {name} is {state}."),
             None => format!("The {name} is absent, and its work may run again."),
         };
-        let state = state.map_or("absent", state_name);
+        let state = state_name(state);
         output::report(
             global.json,
             &Resolved { scope: path, key: KeyView::of(&key), state },
@@ -111,13 +110,18 @@ impl Resolve {
         if was_queued || !entry.steps().is_empty() {
             return Ok(doubt.did_not_happen()?);
         }
-        Intent { scope, entry: Some(&entry), what: "did not happen", reason: &self.consent.reason }
-            .carry_out(global, || doubt.did_not_happen())
+        Deletion {
+            scope,
+            entry: Some(&entry),
+            what: "did not happen",
+            reason: &self.consent.reason,
+        }
+        .carry_out(global, || doubt.did_not_happen())
     }
 
     fn result(&self, limit: usize) -> Result<Payload> {
         let payload = match (&self.result, &self.result_file) {
-            (Some(text), _) => encode_json(text).map_err(|failure| failure.about("--result"))?,
+            (Some(text), _) => encode_json(text).map_err(|error| error.about("--result"))?,
             (_, Some(path)) => read_raw(path, limit)
                 .map_err(|error| Exit::USAGE.because(error).about(path.display()))?,
             _ => return Ok(Payload::unavailable()),
@@ -132,7 +136,7 @@ impl Resolve {
 }
 
 fn encode_json(text: &str) -> Result<Payload> {
-    let not_json = |error| -> Failure {
+    let not_json = |error| -> CliError {
         Exit::USAGE.because(format_args!("it is not JSON ({error}); put text in double quotes"))
     };
     let value: serde_json::Value = serde_json::from_str(text).map_err(not_json)?;

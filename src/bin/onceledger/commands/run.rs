@@ -1,24 +1,27 @@
+use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use onceledger::{Attempt, Claim, Payload, Reason, Scope};
+use onceledger::{Payload, Reason, Scope};
 use serde_json::Value;
 
 use crate::args::Global;
-use crate::exit::{Exit, Result};
+use crate::exit::{CliError, Exit, Result};
 use crate::output::{self, json, text};
 use crate::supervisor::Supervisor;
 use crate::time;
 use crate::work::echo::Echo;
 use crate::work::transcript::{Chunk, Stream, Transcript};
-use crate::work::{Ending, Work};
+use crate::work::{Ending, Performed, Standing, Work};
 
 /// How often a wait for a duplicate looks up to see whether it was interrupted.
 const WAIT_SLICE: Duration = Duration::from_millis(200);
 
+const ADVICE: &str = "find out whether the work happened, then use `onceledger resolve`";
+
 const HELP: &str = "\
-Exit 0 completes the key, exit 75 releases it, and death by a signal leaves it in doubt. Any other
-status is stored as a refusal. The command line is the fingerprint.
+Exit 0 completes the key, and exit 75 releases it. Any other ending leaves it in doubt until you
+resolve it, and later calls replay the failure. The command line is the fingerprint.
 
 Examples:
   onceledger run --ledger jobs.ledger --key invoice-7 -- ./send-invoice 7
@@ -40,71 +43,49 @@ pub struct Run {
 
 impl Run {
     pub fn execute(&self, global: &Global, supervisor: &Supervisor) -> Result {
-        let scope = self.work.open_scope(global)?;
+        let scope = self.work.open_scope(global, Some(&self.key))?;
         let name = text::key_in_scope(&scope.path(), self.key.as_bytes());
         let echo = Echo::default();
         let exit = match self.claim(&scope, supervisor)? {
-            Claim::Granted(attempt) if supervisor.should_stop() => {
-                attempt.release()?;
-                Err(Exit::RELEASED.because("interrupted before the command began"))
+            Standing::Granted(grant) => {
+                exit_after(&self.work.perform(grant, None, &echo, supervisor)?, &name)
             }
-            Claim::Granted(attempt) => self.perform(attempt, &echo, &name),
-            Claim::Completed(stored) => self.replay(&scope, &stored, Exit::OK, &echo),
-            Claim::Refused(stored) => self.replay(&scope, &stored, Exit::FOUND_FAULT, &echo),
-            Claim::InProgress(status) => Err(Exit::IN_PROGRESS.because(format_args!(
+            Standing::Completed(stored) => self.replay(&scope, &stored, Exit::OK, &echo),
+            Standing::Refused(stored) => self.replay(&scope, &stored, Exit::FAILED, &echo),
+            Standing::Failed(failure) => {
+                replay_transcript(failure, &echo).inspect(|_| mention_doubt(&name))
+            }
+            Standing::InProgress(status) => Err(Exit::IN_PROGRESS.because(format_args!(
                 "{name} is taken ({} for {}); try again later, or add --wait",
                 status.state,
                 time::format_age(status.age)
             ))),
-            Claim::InDoubt(doubt) => Err(Exit::IN_DOUBT.because(format_args!(
-                "{name} is in doubt ({}); find out whether the work happened, \
-                 then use `onceledger resolve`",
-                doubt.cause()
-            ))),
-            Claim::Mismatch(_) => Err(Exit::MISMATCH
+            Standing::InDoubt(cause) => {
+                Err(Exit::IN_DOUBT.because(format_args!("{name} is in doubt ({cause}); {ADVICE}")))
+            }
+            Standing::Mismatch => Err(Exit::MISMATCH
                 .because(format_args!("{name} was used with another command line; nothing ran"))),
         };
         echo.finish(exit?)
     }
 
-    fn claim(&self, scope: &Scope, supervisor: &Supervisor) -> Result<Claim> {
+    fn claim(&self, scope: &Scope, supervisor: &Supervisor) -> Result<Standing> {
         let started = Instant::now();
         loop {
             let left = self.wait.unwrap_or_default().saturating_sub(started.elapsed());
             let waiting = scope.wait_for_duplicates(left.min(WAIT_SLICE));
-            match waiting.claim(&self.key, self.work.fingerprint())? {
-                Claim::InProgress(_) if left > WAIT_SLICE && !supervisor.should_stop() => {}
-                claim => return Ok(claim),
+            match self.work.claim(&waiting, &self.key, self.work.fingerprint())? {
+                Standing::InProgress(_) if left > WAIT_SLICE && !supervisor.should_stop() => {}
+                standing => return Ok(standing),
             }
-        }
-    }
-
-    fn perform(&self, attempt: Attempt, echo: &Echo, name: &str) -> Result {
-        let performed = self.work.perform(attempt, None, echo)?;
-        if performed.lost_output {
-            output::note("there is no room to keep this output, so later calls cannot replay it");
-        }
-        match performed.ending {
-            Ending::Completed => Ok(Exit::OK),
-            Ending::Refused(code) | Ending::Released(code) => Ok(Exit(code)),
-            Ending::Killed(status) => Err(Exit::IN_DOUBT
-                .because(format_args!("the command was killed ({status}), so {name} is in doubt"))),
         }
     }
 
     /// `verdict` is the status for a result that has none of its own, as one from `resolve`.
     fn replay(&self, scope: &Scope, result: &Payload, verdict: Exit, echo: &Echo) -> Result {
         let agrees = |stored: &Transcript| (stored.exit == 0) == (verdict == Exit::OK);
-        let lost = |exit: Exit| {
-            let status = if exit == Exit::OK { Exit::OUTPUT_LOST } else { exit };
-            let how = if exit == Exit::OK { "succeeded" } else { "failed" };
-            status.because(format_args!("the command {how} earlier, but its output was not kept"))
-        };
-        if let Some(Transcript { exit, output }) = result.decode().ok().filter(agrees) {
-            for Chunk(stream, bytes) in output.ok_or_else(|| lost(Exit(exit)))? {
-                echo.write(stream, &bytes);
-            }
-            return Ok(Exit(exit));
+        if let Some(transcript) = result.decode().ok().filter(agrees) {
+            return replay_transcript(transcript, echo);
         }
         if result.is_raw() {
             echo.write(Stream::Stdout, result.bytes()?);
@@ -114,7 +95,7 @@ impl Run {
             Some(Value::String(text)) => text,
             Some(value) => json::to_string(&value)?,
             None if self.was_resolved(scope)? => return Ok(verdict),
-            None => return Err(lost(verdict)),
+            None => return Err(output_lost(verdict)),
         };
         echo.write(Stream::Stdout, line.as_bytes());
         if !line.ends_with('\n') {
@@ -127,4 +108,41 @@ impl Run {
         let last = scope.get(&self.key)?.and_then(|entry| entry.history().last().cloned());
         Ok(last.is_some_and(|event| event.reason == Reason::Resolved))
     }
+}
+
+fn exit_after(performed: &Performed, name: &str) -> Result {
+    if performed.lost_output {
+        output::note("there is no room to keep this output, so later calls cannot replay it");
+    }
+    match performed.ending {
+        Ending::Done => Ok(Exit::OK),
+        Ending::Refused(code) | Ending::Released(code) => Ok(Exit(code)),
+        Ending::InDoubt(code) => {
+            mention_doubt(name);
+            Ok(Exit(code))
+        }
+        Ending::Killed(status) => Err(Exit::IN_DOUBT
+            .because(format_args!("the command was killed ({status}), so {name} is in doubt"))),
+    }
+}
+
+/// Only a person is told. A program gets the command's own output, and nothing else.
+fn mention_doubt(name: &str) {
+    if io::stderr().is_terminal() {
+        output::note(format_args!("the command failed, so {name} is in doubt; {ADVICE}"));
+    }
+}
+
+fn replay_transcript(transcript: Transcript, echo: &Echo) -> Result {
+    let exit = Exit(transcript.exit);
+    for Chunk(stream, bytes) in transcript.output.ok_or_else(|| output_lost(exit))? {
+        echo.write(stream, &bytes);
+    }
+    Ok(exit)
+}
+
+fn output_lost(exit: Exit) -> CliError {
+    let (exit, how) =
+        if exit == Exit::OK { (Exit::OUTPUT_LOST, "succeeded") } else { (exit, "failed") };
+    exit.because(format_args!("the command {how} earlier, but its output was not kept"))
 }

@@ -5,12 +5,11 @@ use clap::Args;
 use onceledger::{Entry, Ledger};
 use serde::Serialize;
 
-use crate::args::{Global, Target, no_such_key, scope_at};
+use crate::args::{Global, KeyArg, no_such_key, scope_at};
 use crate::audit;
 use crate::exit::{Exit, Result};
-use crate::open::Purpose;
 use crate::output::table::Table;
-use crate::output::view::{Change, Details, KeyView, spaced};
+use crate::output::view::{Change, Details, KeyView, spaced, state_name};
 use crate::output::{Out, json, text};
 use crate::time::format_age;
 
@@ -26,11 +25,11 @@ Examples:
 #[command(after_help = HELP)]
 pub struct Show {
     #[command(flatten)]
-    target: Target,
+    target: KeyArg,
 }
 
 /// All that one scope knows of the key.
-struct Finding {
+struct KeyInScope {
     path: Vec<String>,
     entry: Option<Entry>,
     /// Histories that an operator deleted, and expiries of the whole scope.
@@ -42,33 +41,33 @@ struct Absent<'a> {
     scope: &'a [String],
     #[serde(flatten)]
     key: KeyView,
-    state: &'static str,
+    state: String,
     history: Vec<Change>,
 }
 
 impl Show {
     pub fn execute(&self, global: &Global) -> Result {
-        let ledger = global.open(Purpose::Operate)?;
+        let ledger = global.open()?;
         let key = self.target.key();
-        let mut findings = Vec::new();
+        let mut found = Vec::new();
         for path in self.paths(&ledger)? {
             let entry = scope_at(&ledger, &path).get(&key)?;
-            let mut audited = audit::earlier_lives(&ledger, &path, &key)?;
+            let mut audited = audit::deleted_histories(&ledger, &path, &key)?;
             if entry.is_some() || !audited.is_empty() || !self.target.scope.names.is_empty() {
                 audited.extend(audit::scope_expiries(&ledger, &path)?);
                 audited.sort_by(|a, b| a.at.cmp(&b.at));
             }
             if entry.is_some() || !audited.is_empty() {
-                findings.push(Finding { path, entry, audited });
+                found.push(KeyInScope { path, entry, audited });
             }
         }
-        let is_present = findings.iter().any(|finding| finding.entry.is_some());
+        let is_present = found.iter().any(|in_scope| in_scope.entry.is_some());
         let mut out = Out::new();
-        for (index, finding) in findings.into_iter().enumerate() {
+        for (index, in_scope) in found.into_iter().enumerate() {
             if index > 0 && !global.json {
                 writeln!(out)?;
             }
-            finding.print(&mut out, &key, global.json)?;
+            in_scope.print(&mut out, &key, global.json)?;
         }
         out.flush()?;
         match &self.target.scope.names[..] {
@@ -95,13 +94,13 @@ impl Show {
     }
 }
 
-impl Finding {
+impl KeyInScope {
     fn print(self, out: &mut Out, key: &[u8], as_json: bool) -> io::Result<()> {
         let Self { path, entry, audited: mut history } = self;
         let Some(entry) = entry else {
             if as_json {
                 let key = KeyView::of(key);
-                return out.json(&Absent { scope: &path, key, state: "absent", history });
+                return out.json(&Absent { scope: &path, key, state: state_name(None), history });
             }
             writeln!(out, "The {} is absent.", text::key_in_scope(&path, key))?;
             return print_history(out, &history);
@@ -133,12 +132,16 @@ fn print_fields(out: &mut Out, entry: &Entry, details: &Details) -> io::Result<(
         table.row(["deadline", deadline])?;
     }
     table.row(["attempts", &format!("{} (fencing token {})", entry.attempt, entry.token)])?;
+    table.row(["downstream key", &summary.downstream_key])?;
     table.row(["fingerprint", &details.fingerprint])?;
     if let Some(request) = &details.request {
         table.row(["request", &json::to_string(request)?])?;
     }
     for step in &details.steps {
         table.row(["step", &format!("{}: {}", step.name, json::to_string(&step.result)?)])?;
+    }
+    if let Some(failure) = &details.failure {
+        table.row(["failure", &json::to_string(failure)?])?;
     }
     match &details.result {
         Some(result) => table.row(["result", &json::to_string(result)?])?,

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 
 use crate::args::Global;
 use crate::exit::{Exit, Result};
-use crate::open::Purpose;
 use crate::output::table::Table;
 use crate::output::{Out, text};
 use crate::time::{self, format_age};
@@ -33,7 +32,7 @@ pub struct Stats {
 
 impl Stats {
     pub fn execute(&self, global: &Global) -> Result {
-        let mut stats = global.open(Purpose::Operate)?.stats()?;
+        let mut stats = global.open()?.stats()?;
         stats.scopes.retain(|name, _| self.scope.as_ref().is_none_or(|wanted| wanted == name));
         let mut out = Out::new();
         if global.json { out.json(&as_json(&stats)) } else { print_table(&mut out, &stats) }?;

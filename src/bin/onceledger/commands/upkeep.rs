@@ -9,18 +9,17 @@ use serde_json::{Value, json};
 
 use crate::args::Global;
 use crate::exit::{Exit, Result};
-use crate::open::Purpose;
+use crate::location::Location;
 use crate::output::{self, text};
-use crate::place::Place;
 
 pub fn sweep(global: &Global) -> Result {
-    let swept = global.open(Purpose::Operate)?.sweep()?;
+    let swept = global.open()?.sweep()?;
     let sentence = format!("Swept {}.", text::count(swept, "key"));
     output::report(global.json, &json!({ "swept": swept }), sentence)
 }
 
 pub fn compact(global: &Global) -> Result {
-    let ledger = global.open(Purpose::Operate)?;
+    let ledger = global.open()?;
     let before = ledger.stats()?.disk_bytes;
     ledger.compact()?;
     let after = ledger.stats()?.disk_bytes;
@@ -29,7 +28,7 @@ pub fn compact(global: &Global) -> Result {
 }
 
 pub fn verify(global: &Global) -> Result {
-    let found = global.open(Purpose::Operate)?.verify()?;
+    let found = global.open()?.verify()?;
     let verdict = if found.is_sound() { "The ledger is sound" } else { "The ledger is damaged" };
     let sentence = format!("{verdict}: {} passed.", text::count(found.records, "record"));
     let summary = json!({ "sound": found.is_sound(), "records": found.records });
@@ -37,13 +36,13 @@ pub fn verify(global: &Global) -> Result {
 }
 
 pub fn backup(global: &Global, to: &Path) -> Result {
-    let to = Place::of(to).directory()?;
-    let keys = global.open(Purpose::Operate)?.backup(to)?;
+    let to = Location::of(to)?.directory()?;
+    let keys = global.open()?.backup(to)?;
     output::report(global.json, &json!({ "keys": keys }), copied(keys, to))
 }
 
 pub fn salvage(global: &Global, to: &Path) -> Result {
-    let salvage = Ledger::salvage(global.location()?.directory()?, Place::of(to).directory()?)?;
+    let salvage = Ledger::salvage(global.location()?.directory()?, Location::of(to)?.directory()?)?;
     let verdict = if salvage.losses.is_empty() {
         "Nothing was lost."
     } else {

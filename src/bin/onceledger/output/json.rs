@@ -12,9 +12,9 @@ use serde_json::{Map, Number, Value, json};
 use super::text;
 
 /// JSON itself only requires the ASCII controls to be escaped.
-struct Guarded;
+struct TerminalSafe;
 
-impl serde_json::ser::Formatter for Guarded {
+impl serde_json::ser::Formatter for TerminalSafe {
     fn write_string_fragment<W: Write + ?Sized>(&mut self, to: &mut W, s: &str) -> io::Result<()> {
         if text::is_plain(s.as_bytes()) {
             return to.write_all(s.as_bytes());
@@ -29,7 +29,7 @@ impl serde_json::ser::Formatter for Guarded {
 }
 
 pub fn write(to: impl Write, value: &impl Serialize) -> io::Result<()> {
-    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(to, Guarded))?)
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(to, TerminalSafe))?)
 }
 
 pub fn to_string(value: &impl Serialize) -> io::Result<String> {
@@ -45,7 +45,7 @@ pub fn of_payload(payload: &Payload) -> Option<Value> {
     Some(match str::from_utf8(bytes) {
         Ok(text) if payload.is_raw() => text.into(),
         _ if payload.is_raw() => binary(bytes),
-        _ => payload.decode().map_or_else(|_| binary(bytes), |Loose(value)| value),
+        _ => payload.decode().map_or_else(|_| binary(bytes), |AnyValue(value)| value),
     })
 }
 
@@ -54,17 +54,17 @@ fn binary(bytes: &[u8]) -> Value {
 }
 
 /// Unlike `Value`, it also takes what JSON lacks: bytes, NaN, and map keys that are not strings.
-struct Loose(Value);
+struct AnyValue(Value);
 
-impl<'de> Deserialize<'de> for Loose {
+impl<'de> Deserialize<'de> for AnyValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(LooseVisitor).map(Self)
+        deserializer.deserialize_any(AnyValueVisitor).map(Self)
     }
 }
 
-struct LooseVisitor;
+struct AnyValueVisitor;
 
-impl<'de> Visitor<'de> for LooseVisitor {
+impl<'de> Visitor<'de> for AnyValueVisitor {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -106,7 +106,7 @@ impl<'de> Visitor<'de> for LooseVisitor {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
-        while let Some(Loose(item)) = seq.next_element()? {
+        while let Some(AnyValue(item)) = seq.next_element()? {
             items.push(item);
         }
         Ok(items.into())
@@ -114,7 +114,7 @@ impl<'de> Visitor<'de> for LooseVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let mut members = Map::new();
-        while let Some((Loose(name), Loose(value))) = map.next_entry()? {
+        while let Some((AnyValue(name), AnyValue(value))) = map.next_entry()? {
             let name = if let Value::String(name) = name { name } else { name.to_string() };
             members.insert(name, value);
         }

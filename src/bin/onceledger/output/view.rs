@@ -7,15 +7,9 @@ use serde_json::Value;
 use super::{json, text};
 use crate::time::format_time;
 
-pub fn state_name(state: State) -> &'static str {
-    match state {
-        State::Accepted => "accepted",
-        State::InProgress => "in_progress",
-        State::Completed => "completed",
-        State::Refused => "refused",
-        State::InDoubt => "in_doubt",
-        State::Paused => "paused",
-    }
+/// A state's name as JSON and CSV have it.
+pub fn state_name(state: Option<State>) -> String {
+    state.map_or_else(|| "absent".to_owned(), |state| state.to_string().replace(' ', "_"))
 }
 
 /// A state's name as tables print it.
@@ -45,12 +39,13 @@ pub struct Summary {
     pub scope: Vec<String>,
     #[serde(flatten)]
     key: KeyView,
-    pub state: &'static str,
+    pub state: String,
     pub cause: Option<String>,
     pub attempts: u32,
     pub created_at: String,
     pub since: String,
     pub expires_at: Option<String>,
+    pub downstream_key: String,
 }
 
 impl Summary {
@@ -58,12 +53,13 @@ impl Summary {
         Self {
             scope: entry.scope(),
             key: KeyView::of(entry.key()),
-            state: state_name(entry.state),
+            state: state_name(Some(entry.state)),
             cause: entry.cause.map(|cause| cause.to_string()),
             attempts: entry.attempt,
             created_at: format_time(entry.created_at),
             since: format_time(entry.since),
             expires_at: entry.expires_at.map(format_time),
+            downstream_key: entry.downstream_key(),
         }
     }
 }
@@ -78,6 +74,8 @@ pub struct Details {
     pub deadline: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -103,6 +101,7 @@ impl Details {
             token: entry.token,
             deadline: entry.deadline.map(format_time),
             result: entry.result().and_then(json::of_payload),
+            failure: entry.failure().and_then(json::of_payload),
             request: entry.request().and_then(json::of_payload),
             steps: entry.steps().iter().map(step).collect(),
             history: Change::history_of(entry),
@@ -128,8 +127,8 @@ impl Change {
             at: format_time(event.at),
             actor: event.actor.clone(),
             pid: event.pid,
-            from: event.from.map_or("absent", state_name).to_owned(),
-            to: state_name(event.to).to_owned(),
+            from: state_name(event.from),
+            to: state_name(Some(event.to)),
             attempt: event.attempt,
             why: event.reason.to_string(),
             note: event.note.clone(),

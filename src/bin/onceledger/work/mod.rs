@@ -2,22 +2,28 @@
 
 mod child;
 pub mod echo;
+mod novelty;
+mod statuses;
 pub mod transcript;
 
 use std::ffi::OsString;
 use std::io;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 use std::time::Duration;
 
 use clap::Args;
-use onceledger::{Attempt, Error, Fingerprint, Scope};
+use onceledger::{
+    Attempt, Cause, Claim, Error, Fingerprint, Outcome, Scope, State, Status, Stored,
+};
 
 use self::echo::Echo;
+pub use self::statuses::Ending;
+use self::statuses::StatusRules;
 use self::transcript::Transcript;
-use crate::args::{Global, ScopeArg, scope_at};
-use crate::exit::{Exit, Failure, Result};
-use crate::open::Purpose;
-use crate::{os, time};
+use crate::args::{Global, ScopeArg};
+use crate::exit::{CliError, Exit, Result};
+use crate::supervisor::Supervisor;
+use crate::time;
 
 /// Room in a stored result for what surrounds the output.
 const ENVELOPE: usize = 128;
@@ -26,36 +32,60 @@ const ENVELOPE: usize = 128;
 pub struct Work {
     #[command(flatten)]
     scope: ScopeArg,
-    /// Release the key after any failure, as after exit 75; only if a failure has no effect
-    #[arg(long)]
-    retry_failures: bool,
+    #[command(flatten)]
+    rules: StatusRules,
+    /// Run a key in doubt again, up to N attempts; only if the command sends its downstream key
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
+    retry_doubts: Option<u32>,
+    /// How long after its first doubt a key is retried, since gateways forget keys [default: 1h]
+    #[arg(long, value_name = "DURATION", requires = "retry_doubts")]
+    #[arg(value_parser = time::parse_duration_or_forever)]
+    retry_doubts_within: Option<Duration>,
     /// How long a settled key is remembered: 12h, 30d, forever
-    #[arg(long, value_name = "DURATION", default_value = "7d")]
-    #[arg(value_parser = time::parse_retention)]
+    #[arg(long, value_name = "DURATION", default_value = "forever")]
+    #[arg(value_parser = time::parse_duration_or_forever)]
     retention: Duration,
     /// The program and its arguments, which no shell reads
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
-/// What became of a key whose command ran.
-#[derive(Clone, Copy)]
-pub enum Ending {
-    Completed,
-    Refused(i32),
-    Released(i32),
-    Killed(ExitStatus),
+/// Where a key stands when its command is about to run.
+pub enum Standing {
+    Granted(Grant),
+    Completed(Stored),
+    Refused(Stored),
+    /// In doubt, after a failure that can be replayed.
+    Failed(Transcript),
+    InDoubt(Cause),
+    InProgress(Status),
+    Mismatch,
+}
+
+pub struct Grant {
+    attempt: Attempt,
+    /// Whether `--retry-doubts` granted it, so that an earlier attempt may have taken effect.
+    follows_doubt: bool,
 }
 
 pub struct Performed {
     pub ending: Ending,
-    /// Whether the key is settled, but a replay will lack the output.
+    /// Whether a replay will lack the output.
     pub lost_output: bool,
 }
 
 impl Work {
-    pub fn open_scope(&self, global: &Global) -> Result<Scope> {
-        Ok(scope_at(&global.open(Purpose::Work)?, &self.scope.path()).retention(self.retention))
+    /// Opens the scope, and says so if it or its ledger is new. `only_key` is the key of `run`.
+    pub fn open_scope(&self, global: &Global, only_key: Option<&str>) -> Result<Scope> {
+        let mut scope =
+            novelty::open_scope(global, &self.scope.path(), only_key)?.retention(self.retention);
+        if let Some(attempts) = self.retry_doubts {
+            scope = scope.retry_doubts(attempts);
+        }
+        if let Some(window) = self.retry_doubts_within {
+            scope = scope.retry_doubts_within(window);
+        }
+        Ok(scope)
     }
 
     pub fn fingerprint(&self) -> Fingerprint {
@@ -64,41 +94,74 @@ impl Work {
         Fingerprint::of_bytes(words.join(&0))
     }
 
-    /// Runs the command and settles its key. Without `input`, it reads this process's own.
+    pub fn claim(
+        &self,
+        scope: &Scope,
+        key: &str,
+        fingerprint: Fingerprint,
+    ) -> onceledger::Result<Standing> {
+        Ok(match scope.claim(key, fingerprint)? {
+            Claim::Granted(attempt) => {
+                Standing::Granted(Grant { follows_doubt: attempt.attempt() > 1, attempt })
+            }
+            Claim::Completed(stored) => Standing::Completed(stored),
+            Claim::Refused(stored) => Standing::Refused(stored),
+            Claim::InDoubt(doubt) => match Transcript::of_failure(doubt.failure()) {
+                Some(failure) if self.rules.reruns(&failure) => {
+                    Standing::Granted(Grant { attempt: doubt.retry()?, follows_doubt: false })
+                }
+                Some(failure) => Standing::Failed(failure),
+                None => Standing::InDoubt(doubt.cause()),
+            },
+            // Callers hold a doubt one at a time, but any number of them can replay its failure.
+            Claim::InProgress(status) if status.state == State::InDoubt => {
+                let entry = scope.get(key)?.filter(|entry| entry.token == status.token);
+                let failure = entry.and_then(|entry| Transcript::of_failure(entry.failure()));
+                let failure = failure.filter(|failure| !self.rules.reruns(failure));
+                failure.map_or(Standing::InProgress(status), Standing::Failed)
+            }
+            Claim::InProgress(status) => Standing::InProgress(status),
+            Claim::Mismatch(_) => Standing::Mismatch,
+        })
+    }
+
+    /// Runs the command and records its outcome. Without `input`, it reads this process's own.
     pub fn perform(
         &self,
-        attempt: Attempt,
+        Grant { attempt, follows_doubt }: Grant,
         input: Option<&[u8]>,
         echo: &Echo,
+        supervisor: &Supervisor,
     ) -> Result<Performed> {
-        let limit = attempt.scope().ledger().max_payload() - ENVELOPE;
-        let child = match child::start(self.command_for(&attempt), input.is_some()) {
+        let started = if supervisor.should_stop() {
+            Err(Exit::RELEASED.because("interrupted before the command began"))
+        } else {
+            child::start(self.command_for(&attempt), input.is_some())
+                .map_err(|error| self.cannot_start(&error))
+        };
+        let child = match started {
             Ok(child) => child,
             Err(error) => {
                 attempt.release()?;
-                return Err(self.cannot_start(&error));
+                return Err(error);
             }
         };
+        let limit = attempt.scope().ledger().max_payload() - ENVELOPE;
         let (status, output) = child::follow(child, input, echo, limit)?;
-        let ending = match os::chosen_status(status) {
-            Some(0) => Ending::Completed,
-            // How a shell reports that a signal killed its child, which is no failure to retry.
-            Some(129..=159) if self.retry_failures => Ending::Killed(status),
-            Some(code) if self.retry_failures || Exit(code) == Exit::RELEASED => {
-                Ending::Released(code)
-            }
-            Some(code) => Ending::Refused(code),
-            None => Ending::Killed(status),
+        let ending = self.rules.ending(status, attempt.attempt() > 1);
+        let is_kept = !matches!(ending, Ending::Released(_) | Ending::Killed(_));
+        let lost_output = is_kept && output.is_none();
+        let exit = status.code().unwrap_or_default();
+        let follows_doubt = follows_doubt && matches!(ending, Ending::InDoubt(_));
+        let transcript = Transcript { exit, output, follows_doubt };
+        let outcome = match ending {
+            Ending::Done => Ok(Outcome::Done(&transcript)),
+            Ending::Refused(_) => Ok(Outcome::refused(&transcript)),
+            Ending::Released(_) => Ok(Outcome::not_done(())),
+            Ending::InDoubt(_) => Ok(Outcome::failed(&transcript)),
+            Ending::Killed(_) => Err(()),
         };
-        let is_settled = matches!(ending, Ending::Completed | Ending::Refused(_));
-        let lost_output = is_settled && output.is_none();
-        let recorded = match ending {
-            Ending::Completed => attempt.complete(&Transcript { exit: 0, output }),
-            Ending::Refused(exit) => attempt.refuse(&Transcript { exit, output }),
-            Ending::Released(_) => attempt.release(),
-            Ending::Killed(_) => attempt.leave_in_doubt(),
-        };
-        match recorded {
+        match attempt.record(outcome) {
             Ok(()) => Ok(Performed { ending, lost_output }),
             Err(Error::ResultNotSaved(_)) => Ok(Performed { ending, lost_output: true }),
             Err(error) => Err(Exit::IN_DOUBT.because(format_args!(
@@ -116,7 +179,7 @@ impl Work {
         command
     }
 
-    fn cannot_start(&self, error: &io::Error) -> Failure {
+    fn cannot_start(&self, error: &io::Error) -> CliError {
         let is_missing = error.kind() == io::ErrorKind::NotFound;
         let exit = if is_missing { Exit::NO_SUCH_COMMAND } else { Exit::CANNOT_START };
         exit.because(format_args!("cannot start {}: {error}", self.command[0].display()))

@@ -1,6 +1,7 @@
-//! What is stored as the result of a command.
+//! What is stored as the result of a command, or as its failure.
 
 use bstr::BString;
+use onceledger::Payload;
 use serde::{Deserialize, Serialize, Serializer};
 
 /// The most that MessagePack adds to one chunk's bytes.
@@ -13,6 +14,16 @@ pub struct Transcript {
     /// `None` if there was too much to keep. It is never left out, unlike in other results.
     #[serde(deserialize_with = "Option::deserialize")]
     pub output: Option<Vec<Chunk>>,
+    /// Whether an earlier attempt may have taken effect, whatever this one did.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_doubt: bool,
+}
+
+impl Transcript {
+    /// What a command said when it failed, if the key's last attempt ended so.
+    pub fn of_failure(failure: Option<&Payload>) -> Option<Self> {
+        failure?.decode().ok().filter(|transcript: &Self| transcript.exit != 0)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

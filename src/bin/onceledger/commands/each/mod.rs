@@ -10,6 +10,7 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use self::batch::Batch;
+use self::row::RowReader;
 use crate::args::Global;
 use crate::exit::{Exit, Result};
 use crate::lines::Lines;
@@ -48,12 +49,15 @@ pub struct Each {
 
 impl Each {
     pub fn execute(&self, global: &Global, supervisor: &Supervisor) -> Result {
-        let scope = self.work.open_scope(global)?;
-        // A bad scope is the batch's fault, and would otherwise be reported for every row.
-        scope.get("-")?;
+        let scope = self.work.open_scope(global, None)?;
         let bar = progress_bar()?;
         let echo = Echo::above(bar.clone(), global.json);
-        let batch = Batch::new(self, scope, supervisor, &echo, bar.clone());
+        let reader = RowReader {
+            key_field: &self.key_field,
+            ignored_fields: self.ignored_fields.iter().map(String::as_str).collect(),
+            command: self.work.fingerprint(),
+        };
+        let batch = Batch::new(&self.work, reader, scope, supervisor, &echo, bar.clone());
 
         // Never joined: an interrupted batch must not wait for more input.
         let (sender, rows) = crossbeam::channel::bounded(usize::from(self.jobs.max(16)));

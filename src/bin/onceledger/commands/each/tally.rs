@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::exit::Exit;
 
 #[derive(Clone, Copy)]
-pub enum Fate {
+pub enum RowState {
     Done,
     Skipped,
     Refused,
@@ -31,16 +31,16 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, fate: Fate) {
-        *match fate {
-            Fate::Done => &mut self.done,
-            Fate::Skipped => &mut self.skipped,
-            Fate::Refused => &mut self.refused,
-            Fate::InDoubt => &mut self.in_doubt,
-            Fate::Released => &mut self.released,
-            Fate::InProgress => &mut self.in_progress,
-            Fate::Mismatched => &mut self.mismatched,
-            Fate::Bad => &mut self.bad,
+    pub fn add(&mut self, state: RowState) {
+        *match state {
+            RowState::Done => &mut self.done,
+            RowState::Skipped => &mut self.skipped,
+            RowState::Refused => &mut self.refused,
+            RowState::InDoubt => &mut self.in_doubt,
+            RowState::Released => &mut self.released,
+            RowState::InProgress => &mut self.in_progress,
+            RowState::Mismatched => &mut self.mismatched,
+            RowState::Bad => &mut self.bad,
         } += 1;
     }
 
@@ -49,7 +49,7 @@ impl Tally {
         if self.in_doubt > 0 {
             Exit::IN_DOUBT
         } else if self.refused + self.mismatched + self.bad > 0 {
-            Exit::FOUND_FAULT
+            Exit::FAILED
         } else if self.released + self.in_progress > 0 {
             Exit::RELEASED
         } else {
@@ -69,6 +69,6 @@ impl fmt::Display for Tally {
             (self.bad, "bad"),
         ];
         let mut seen = rarer.into_iter().filter(|(count, _)| *count > 0);
-        seen.try_for_each(|(count, fate)| write!(f, ", {count} {fate}"))
+        seen.try_for_each(|(count, state)| write!(f, ", {count} {state}"))
     }
 }

@@ -1,4 +1,4 @@
-mod outside;
+mod listed;
 mod report;
 
 use std::fs::File;
@@ -8,13 +8,11 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use onceledger::{Entry, State};
 
-use self::outside::Outside;
+use self::listed::ListedKeys;
 use self::report::{Difference, Report};
-use crate::args::{Global, ScopeArg, scope_at};
+use crate::args::{Global, Period, ScopeArg, scope_at};
 use crate::exit::{Exit, Result};
-use crate::open::Purpose;
 use crate::output::Out;
-use crate::time::Period;
 
 const HELP: &str = "\
 The file lists the work that took effect, one key on each line. The differences are:
@@ -43,9 +41,9 @@ pub struct Reconcile {
 impl Reconcile {
     pub fn execute(&self, global: &Global) -> Result {
         self.period.check()?;
-        let ledger = global.open(Purpose::Operate)?;
-        let outside = source(&self.file).and_then(Outside::read);
-        let mut outside = outside.map_err(|failure| failure.about(self.file.display()))?;
+        let ledger = global.open()?;
+        let outside = source(&self.file).and_then(ListedKeys::read);
+        let mut outside = outside.map_err(|error| error.about(self.file.display()))?;
 
         let mut out = Out::new();
         let mut report = Report::new(&mut out, global.json);
@@ -73,7 +71,7 @@ impl Reconcile {
     fn compare(
         &self,
         entry: &Entry,
-        outside: &mut Outside,
+        outside: &mut ListedKeys,
         report: &mut Report<'_>,
     ) -> io::Result<()> {
         let is_expected = self.period.contains(entry.created_at);

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use onceledger::State;
 use serde::Serialize;
 
-use super::outside::Listed;
+use super::listed::Listed;
 use crate::exit::Exit;
 use crate::output::table::Table;
 use crate::output::view::{KeyView, spaced, state_name};
@@ -36,7 +36,7 @@ struct Found {
     #[serde(flatten)]
     key: KeyView,
     scope: Option<Vec<String>>,
-    state: &'static str,
+    state: String,
     times_there: u32,
     first_line: Option<u32>,
 }
@@ -70,7 +70,7 @@ impl<'a> Report<'a> {
         };
         *total += 1;
         self.differences += 1;
-        let state = state.map_or("absent", state_name);
+        let state = state_name(state);
         let times_there = listed.map_or(0, |listed| listed.times);
         let first_line = listed.map(|listed| listed.first_line);
         if self.as_json {
@@ -87,7 +87,7 @@ impl<'a> Report<'a> {
             (Some(line), times) => format!("{times} times from line {line}"),
         };
         let scope = scope.map_or_else(|| "-".to_owned(), |path| text::scope(&path));
-        self.table.row([spaced(difference), spaced(state), there, scope, text::key(key)])
+        self.table.row([spaced(difference), spaced(&state), there, scope, text::key(key)])
     }
 
     pub fn finish(mut self) -> io::Result<Exit> {
@@ -112,6 +112,6 @@ impl<'a> Report<'a> {
                 )?;
             }
         }
-        Ok(if self.differences > 0 { Exit::FOUND_FAULT } else { Exit::OK })
+        Ok(if self.differences > 0 { Exit::FAILED } else { Exit::OK })
     }
 }

@@ -30,7 +30,7 @@ impl Listed {
 }
 
 #[derive(Default)]
-pub struct Outside {
+pub struct ListedKeys {
     bytes: Vec<u8>,
     listed: Vec<Listed>,
     /// Places in `listed`, each with half of its key's hash, so that growing reads no keys.
@@ -43,7 +43,7 @@ fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
-impl Outside {
+impl ListedKeys {
     pub fn read(source: impl Read) -> Result<Self> {
         let mut outside = Self::default();
         for line in Lines::new(source, MAX_KEY) {
