@@ -7,7 +7,9 @@
 //! ```
 //!
 //! A charge takes two seconds. Repeat the request, change its amount, or kill the service in
-//! mid-charge and start it again: `/tmp/payments/gateway` gets one file for each key.
+//! mid-charge and start it again: `/tmp/payments/gateway` gets one file for each key. With
+//! `amount=502`, the gateway charges and then times out. Retries get that 502 for two seconds,
+//! and then the hook finds the charge.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -18,9 +20,8 @@ use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::http::{Response, StatusCode};
 use axum::middleware::map_request;
-use axum::response::IntoResponse;
 use axum::{Extension, Form, Router, routing::post};
-use onceledger::http::{IdempotencyLayer, Mark, encode_response};
+use onceledger::http::{IdempotencyLayer, encode_response};
 use onceledger::{Ctx, Ledger, Resolution};
 use serde::Deserialize;
 use serde_json::json;
@@ -48,6 +49,9 @@ impl Gateway {
         std::fs::write(self.0.join(reference), charge.to_string())?;
         println!("gateway: charged {}", order.amount);
         tokio::time::sleep(GATEWAY_DELAY).await;
+        if order.amount == 502 {
+            return Err(ErrorKind::TimedOut.into());
+        }
         Ok(charge.to_string())
     }
 
@@ -80,19 +84,18 @@ async fn create_charge(
     State(gateway): State<Gateway>,
     Extension(ctx): Extension<Ctx>,
     Form(order): Form<Order>,
-) -> axum::response::Response {
+) -> Result<Response<String>, (StatusCode, &'static str)> {
     if order.amount > 100_000 {
         // A final answer like any other: retries are declined without asking the gateway.
-        return (StatusCode::PAYMENT_REQUIRED, "declined").into_response();
+        return Err((StatusCode::PAYMENT_REQUIRED, "declined"));
     }
-    match gateway.charge(ctx.downstream_key(), &order).await {
-        Ok(charge) => charged(charge).into_response(),
-        Err(_) => (StatusCode::BAD_GATEWAY, Mark::OutcomeUnknown, "no answer").into_response(),
-    }
+    // A 5xx leaves the key in doubt, so `?` is safe here.
+    let charge = gateway.charge(ctx.downstream_key(), &order).await;
+    Ok(charged(charge.or(Err((StatusCode::BAD_GATEWAY, "no answer")))?))
 }
 
 fn app(ledger: &Ledger, gateway: Gateway) -> Router {
-    // After a crash, the gateway knows whether the charge was made.
+    // After a timeout or a crash, the gateway knows whether the charge was made.
     let records = gateway.clone();
     let charges = ledger.scope("charges").reconcile_with(GATEWAY_DELAY, move |ctx| {
         anyhow::Ok(match records.find(ctx.downstream_key())? {

@@ -35,7 +35,8 @@
 //! | look after a ledger | [`Ledger::stats`], [`Ledger::verify`], [`Ledger::backup`] |
 //! | test your own code | [`Ledger::temporary`], [`ManualClock`] |
 //!
-//! Every call that can wait has an `_async` twin, which works on any runtime and never blocks it.
+//! A name that ends in `_async` is the same call for async code. It works on any runtime, and awaits
+//! whatever its twin would block on.
 
 #![warn(clippy::unwrap_used, clippy::expect_used)]
 
@@ -69,10 +70,35 @@ pub use value::IntoPayload;
 /// A [retention](Scope::retention) that never ends.
 pub const FOREVER: std::time::Duration = std::time::Duration::MAX;
 
+/// Compiles and runs the Rust blocks of the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;
+mod manual {
+    macro_rules! pages {
+        ($($(#[$condition:meta])? $name:ident: $path:literal,)*) => {$(
+            $(#[$condition])?
+            #[doc = include_str!(concat!("../", $path))]
+            mod $name {}
+        )*};
+    }
 
-#[cfg(doctest)]
-#[doc = include_str!("../docs/recipes.md")]
-struct Recipes;
+    pages! {
+        readme: "README.md",
+        architecture: "docs/architecture.md",
+        benchmarks: "docs/benchmarks.md",
+        cli: "docs/cli.md",
+        damage: "docs/damage.md",
+        fingerprints: "docs/fingerprints.md",
+        format: "docs/format.md",
+        guarantees: "docs/guarantees.md",
+        #[cfg(feature = "http")]
+        http: "docs/http.md",
+        idempotency_policy: "docs/idempotency-policy.md",
+        monitoring: "docs/monitoring.md",
+        #[cfg(feature = "postgres")]
+        postgres: "docs/postgres.md",
+        recipes: "docs/recipes.md",
+        testing: "docs/testing.md",
+        tutorial: "docs/tutorial.md",
+        workers: "docs/workers.md",
+    }
+}

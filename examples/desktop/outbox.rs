@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::time::Duration;
 
-use onceledger::{Ctx, Ledger, Outcome, Request, Scope, State};
+use onceledger::{Cause, Ctx, Ledger, Outcome, Request, Scope, State};
 use serde::{Deserialize, Serialize};
 
 // Short, for the demonstration. An app would use tens of seconds.
@@ -13,6 +13,8 @@ const TIMEOUT: Duration = Duration::from_millis(500);
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 /// With delays of up to a minute, this outlasts about a day offline.
 const ATTEMPTS: u32 = 1500;
+/// The server remembers a key for a week. A form that is in doubt for longer could arrive twice.
+const RESEND_WITHIN: Duration = Duration::from_hours(3 * 24);
 
 #[derive(Serialize, Deserialize)]
 pub struct Form {
@@ -30,6 +32,7 @@ impl Outbox {
             .scope("forms")
             // Resending is safe only because the server deduplicates by the key.
             .retry_doubts(ATTEMPTS)
+            .retry_doubts_within(RESEND_WITHIN)
             .max_deliveries(ATTEMPTS)
             .redelivery_delay(FIRST_DELAY, Duration::from_mins(1));
         Ok(Self { forms, server })
@@ -46,7 +49,7 @@ impl Outbox {
         Ok(key)
     }
 
-    /// Sends until no form has attempts left. Run it off the UI thread, at launch and after each
+    /// Sends until every form is sent, or set aside as a doubt. Run it off the UI thread, at launch and after each
     /// `submit`.
     pub fn send_all(&self, mut show: impl FnMut(String)) -> anyhow::Result<()> {
         while self.has_unsent()? {
@@ -63,7 +66,7 @@ impl Outbox {
 
     fn has_unsent(&self) -> anyhow::Result<bool> {
         for entry in self.forms.list().in_states([State::Accepted, State::InDoubt]) {
-            if entry?.attempt < ATTEMPTS {
+            if !matches!(entry?.cause, Some(Cause::OutOfAttempts | Cause::TooLateToRetry)) {
                 return Ok(true);
             }
         }

@@ -1,0 +1,28 @@
+use std::time::Duration;
+use onceledger::{Ctx, Error, Fingerprint, Ledger, Outcome, Payload, Request, Scope};
+
+fn events(ledger: &Ledger) -> Scope {
+    // The handler sends the downstream key to a gateway that remembers it for a day.
+    ledger.scope("events").retry_doubts(25).retry_doubts_within(Duration::from_hours(8))
+}
+
+/// Gives the HTTP status. After an error, answer 503 and the sender will try again.
+fn receive(events: &Scope, event_id: &str, body: &[u8]) -> onceledger::Result<u16> {
+    // Senders may change an event's envelope between deliveries, so its id alone decides.
+    events.accept(event_id, Request::new(Fingerprint::NONE, Payload::raw(body)))?;
+    Ok(200)
+}
+
+fn work(events: &Scope, handle: impl Fn(&Ctx) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    loop {
+        let taken = match events.take_within(1, Duration::from_mins(1)) {
+            Err(Error::Draining) => return Ok(()),
+            taken => taken?,
+        };
+        for attempt in taken {
+            if let Err(error) = attempt.run(|ctx| handle(&ctx).map(Outcome::Done)) {
+                eprintln!("an event is not done: {error}");
+            }
+        }
+    }
+}
