@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use bincode::{BorrowDecode, Decode, Encode};
 
 use super::record::Record;
-use super::time::{Millis, system_time};
+use super::time::{Millis, Viewpoint};
 use super::view::{Cause, State};
 
 const MAX_HISTORY: usize = 16;
@@ -98,9 +98,9 @@ impl<'a> Record<'a> {
         self.history.push(transition);
     }
 
-    pub(super) fn events(&self) -> Vec<Event> {
+    pub(super) fn events(&self, from: Viewpoint) -> Vec<Event> {
         let event = |stored: &Transition<'_>| Event {
-            at: system_time(self.created.saturating_add(stored.after)),
+            at: from.show(self.created.saturating_add(stored.after)),
             from: stored.from,
             to: stored.to,
             reason: stored.reason,

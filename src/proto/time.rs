@@ -24,6 +24,20 @@ pub(crate) fn system_time(time: Millis) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_millis(time.min(253_370_764_800_000))
 }
 
+/// What it takes to show a stored time to a person.
+#[derive(Clone, Copy)]
+pub(crate) struct Viewpoint {
+    pub now: Millis,
+    /// The wall clock less ledger time.
+    pub wall_lead: i64,
+}
+
+impl Viewpoint {
+    pub(crate) fn show(self, time: Millis) -> SystemTime {
+        system_time(time.saturating_add_signed(self.wall_lead))
+    }
+}
+
 /// One look at the machine's clocks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Reading {

@@ -11,7 +11,7 @@ use super::history::Event;
 use super::name::Name;
 use super::payload::{Blob, Fingerprint, Payload};
 use super::record::{Phase, Record};
-use super::time::{Millis, NEVER, system_time};
+use super::time::{Millis, NEVER, Viewpoint, system_time};
 
 /// The state of a key that is not absent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Encode, Decode)]
@@ -95,8 +95,8 @@ impl fmt::Display for Cause {
     }
 }
 
-/// Where a key stands, without its contents. Times are ledger time: the wall clock, less any
-/// steps that it has taken.
+/// Where a key stands, without its contents. Times are by the wall clock as it now stands, so
+/// they move if it is corrected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {
@@ -227,8 +227,8 @@ impl fmt::Debug for Entry {
 }
 
 impl Record<'_> {
-    pub(crate) fn status(&self, now: Millis) -> Status {
-        let finite = |time| (time != NEVER).then(|| system_time(time));
+    pub(crate) fn status(&self, from: Viewpoint) -> Status {
+        let finite = |time| (time != NEVER).then(|| from.show(time));
         Status {
             state: self.state(),
             cause: match self.phase {
@@ -238,19 +238,19 @@ impl Record<'_> {
             fingerprint: self.fingerprint,
             attempt: self.attempt,
             token: self.token,
-            created_at: system_time(self.created),
-            since: system_time(self.since),
-            age: Duration::from_millis(now.saturating_sub(self.since)),
+            created_at: from.show(self.created),
+            since: from.show(self.since),
+            age: Duration::from_millis(from.now.saturating_sub(self.since)),
             deadline: self.hold().and_then(|hold| finite(hold.deadline)),
             expires_at: finite(self.expires()),
             downstream_key: self.downstream.key(self.name, &self.fingerprint, ""),
         }
     }
 
-    pub(crate) fn entry(&self, now: Millis) -> Entry {
+    pub(crate) fn entry(&self, from: Viewpoint) -> Entry {
         Entry {
             name: self.name.to_owned(),
-            status: self.status(now),
+            status: self.status(from),
             result: match self.phase {
                 Phase::Completed(blob) | Phase::Refused(blob) => Some(blob.to_owned()),
                 _ => None,
@@ -258,7 +258,7 @@ impl Record<'_> {
             failure: self.failure.filter(|_| self.state() == State::InDoubt).map(Blob::to_owned),
             request: self.request.map(Blob::to_owned),
             steps: self.owned_steps(),
-            history: self.events(),
+            history: self.events(from),
         }
     }
 

@@ -7,7 +7,7 @@ use crate::proto::name::NameRef;
 use crate::proto::op::{Action, Answer, Examination, Grant, Terms, Verdict};
 use crate::proto::payload::{Blob, Payload};
 use crate::proto::record::{Before, Doubt, Hold, Phase, Record, Run};
-use crate::proto::time::Millis;
+use crate::proto::time::{Millis, NEVER};
 use crate::proto::view::{Cause, Stored};
 
 impl<'a> Turn<'a, '_> {
@@ -39,7 +39,7 @@ impl<'a> Turn<'a, '_> {
             ..Record::new(name, fingerprint, Phase::Paused)
         });
         let decision = if queued {
-            self.enter(record, Phase::Accepted { due: now }, Reason::Accepted);
+            self.enter(record, Phase::Accepted { due: self.facts.proven() }, Reason::Accepted);
             Decision::put(record, Answer::Done)
         } else {
             self.start(record)
@@ -51,7 +51,7 @@ impl<'a> Turn<'a, '_> {
         let replay = |verdict, result: Blob<'_>| {
             let stored = Stored {
                 payload: result.to_owned(),
-                settled: record.since,
+                settled: record.since.saturating_add_signed(self.facts.wall_lead),
                 attempt: record.attempt,
             };
             Decision::reply(Answer::Settled(verdict, stored))
@@ -77,7 +77,7 @@ impl<'a> Turn<'a, '_> {
     }
 
     pub(super) fn take<'r>(&self, record: &'r mut Record<'a>) -> Decision<'r> {
-        let now = self.facts.now;
+        let now = self.facts.proven();
         match (record.phase, self.op.policy.retry_cap) {
             (Phase::Accepted { due }, _) if due <= now => self.start_if_admitted(record),
             (Phase::InDoubt { doubt, .. }, Some(cap))
@@ -118,7 +118,7 @@ impl<'a> Turn<'a, '_> {
         let answer = Answer::InDoubt(Box::new(Examination {
             quiet_for,
             grant: grant(record, self.facts.now),
-            status: record.status(self.facts.now),
+            status: record.status(self.facts.viewpoint()),
             failure: record.failure.map(Blob::to_owned),
             is_held,
         }));
@@ -131,7 +131,7 @@ impl<'a> Turn<'a, '_> {
     }
 
     pub(super) fn known(&self, record: &Record<'a>) -> Decision<'static> {
-        Decision::reply(Answer::Known(Box::new(record.status(self.facts.now))))
+        Decision::reply(Answer::Known(Box::new(record.status(self.facts.viewpoint()))))
     }
 
     /// Begins the next attempt.
@@ -185,8 +185,12 @@ impl<'a> Turn<'a, '_> {
         if record.attempt >= cap {
             Some(Cause::OutOfAttempts)
         } else {
-            let is_late =
-                self.facts.now >= first_doubt.saturating_add(self.op.policy.retry_window());
+            // A doubt from the future, or from before a gap of unknown length, can be of any age.
+            let age = match self.facts.unknown_gap_at {
+                Some(gap) if first_doubt <= gap => NEVER - 1,
+                _ => self.facts.now.abs_diff(first_doubt),
+            };
+            let is_late = age >= self.op.policy.retry_window();
             is_late.then_some(Cause::TooLateToRetry)
         }
     }

@@ -8,7 +8,7 @@ use super::history::{Reason, Transition};
 use super::name::NameRef;
 use super::op::{Action, Answer, Op};
 use super::record::{Doubt, Phase, Record};
-use super::time::Millis;
+use super::time::{Millis, Viewpoint};
 use super::view::Cause;
 use crate::error::{Error, Result};
 
@@ -24,6 +24,12 @@ pub(crate) enum Gate {
 #[derive(Clone, Copy)]
 pub(crate) struct Facts<'a> {
     pub now: Millis,
+    /// How much of `now` only the wall clock vouches for. Nothing expires on the strength of it.
+    pub unproven: Millis,
+    /// When the ledger last met a gap in time that it could not measure.
+    pub unknown_gap_at: Option<Millis>,
+    /// The wall clock less `now`, by which times are shifted when they are shown.
+    pub wall_lead: i64,
     /// Greater than every token given out before.
     pub token: u64,
     /// Whether the owner of the record's [hold](Record::hold) is alive.
@@ -41,6 +47,9 @@ impl Facts<'_> {
     pub(crate) fn at(now: Millis) -> Self {
         Self {
             now,
+            unproven: 0,
+            unknown_gap_at: None,
+            wall_lead: 0,
             token: 0,
             holder_lives: false,
             mark: None,
@@ -49,6 +58,16 @@ impl Facts<'_> {
             pid: 0,
             actor: "",
         }
+    }
+
+    pub(crate) fn viewpoint(&self) -> Viewpoint {
+        Viewpoint { now: self.now, wall_lead: self.wall_lead }
+    }
+
+    /// The time that has certainly come. Keys expire by it. Queued items fall due by it too, since
+    /// a due time from a clock that is ahead would strand them once the clock is corrected.
+    pub(crate) fn proven(&self) -> Millis {
+        self.now.saturating_sub(self.unproven)
     }
 }
 
@@ -113,7 +132,7 @@ pub(crate) fn decide<'r, 'a>(
     if matches!(op.action, Action::ReadMark) {
         return Decision::reply(Answer::Marked {
             generation: earlier.unwrap_or(0),
-            now: facts.now,
+            now: facts.proven(),
         });
     }
     let turn = Turn { op, facts, is_news: observe(stored, facts) };
@@ -127,7 +146,7 @@ pub(crate) fn decide<'r, 'a>(
         };
     };
     match &op.action {
-        Action::Get => Decision::reply(Answer::Found(Box::new(record.entry(facts.now)))),
+        Action::Get => Decision::reply(Answer::Found(Box::new(record.entry(facts.viewpoint())))),
         Action::Expire if record.is_settled() || matches!(record.phase, Phase::Paused) => {
             Decision::delete(Some(Mark::after_expiring(record)))
         }
@@ -136,7 +155,7 @@ pub(crate) fn decide<'r, 'a>(
         Action::Claim(request, _) | Action::Accept(request, _)
             if !request.matches(&record.fingerprint) =>
         {
-            Decision::reply(Answer::Mismatch(Box::new(record.status(facts.now))))
+            Decision::reply(Answer::Mismatch(Box::new(record.status(facts.viewpoint()))))
         }
         Action::Accept(..) => turn.known(record),
         Action::Claim(..) => turn.claim(record),
@@ -147,10 +166,12 @@ pub(crate) fn decide<'r, 'a>(
 }
 
 /// Brings a record up to now: in doubt if its holder is dead or late, and gone if it has expired
-/// or is only a mark. True if it found a doubt that is not stored yet.
+/// or is only a mark. True if it found a doubt that is not stored as it is now.
 pub(crate) fn observe<'a>(stored: &mut Option<Record<'a>>, facts: &Facts<'a>) -> bool {
-    let is_news = stored.as_mut().is_some_and(|record| record.notice_lost_holder(facts));
-    stored.take_if(|record| record.expires() <= facts.now || record.name.is_mark());
+    let is_news = stored
+        .as_mut()
+        .is_some_and(|record| record.notice_lost_holder(facts) || record.notice_again(facts.now));
+    stored.take_if(|record| record.expires() <= facts.proven() || record.name.is_mark());
     is_news
 }
 
@@ -188,6 +209,15 @@ impl<'a> Record<'a> {
         let phase = Phase::InDoubt { doubt, run: Some(run), examiner: None };
         self.enter(phase, Reason::Doubted(cause), facts, "");
         self.since = since;
+        true
+    }
+
+    /// A doubt that was noticed under a clock that was ahead would otherwise not age until then.
+    fn notice_again(&mut self, now: Millis) -> bool {
+        match &mut self.phase {
+            Phase::InDoubt { doubt, .. } if doubt.noticed > now => doubt.noticed = now,
+            _ => return false,
+        }
         true
     }
 
@@ -236,5 +266,10 @@ impl<'a> Turn<'a, '_> {
 
     fn after(&self, span: Millis) -> Millis {
         self.facts.now.saturating_add(span)
+    }
+
+    /// When the item can be taken again, after its `attempt`th try.
+    fn next_due(&self, attempt: u32) -> Millis {
+        self.facts.proven().saturating_add(self.op.policy.delay_after(attempt))
     }
 }

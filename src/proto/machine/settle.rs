@@ -65,7 +65,7 @@ impl<'a> Turn<'a, '_> {
         let mut doubt = self.doubt(cause);
         if cause == Cause::OutcomeUnknown {
             // Retrying at once would spend every attempt on one outage.
-            doubt.due = self.after(self.op.policy.delay_after(record.attempt));
+            doubt.due = self.next_due(record.attempt);
         }
         record.failure = failure;
         self.enter(record, Phase::InDoubt { doubt, run: None, examiner }, Reason::Doubted(cause));
@@ -88,7 +88,7 @@ impl<'a> Turn<'a, '_> {
             Action::Settle(verdict, result) => {
                 self.settle(record, *verdict, result, Reason::Resolved)
             }
-            Action::DidNotHappen => self.rest(record, self.facts.now, Reason::DidNotHappen),
+            Action::DidNotHappen => self.rest(record, self.facts.proven(), Reason::DidNotHappen),
             Action::Step { name, result, limit } => self.step(record, name, result, *limit),
             Action::Retry if self.facts.room => self.start(record),
             Action::Retry => Decision::fail(Error::Full),
@@ -126,7 +126,7 @@ impl<'a> Turn<'a, '_> {
 
     fn release<'r>(&self, record: &'r mut Record<'a>, before: Before) -> Decision<'r> {
         let policy = &self.op.policy;
-        let due = self.after(policy.delay_after(record.attempt));
+        let due = self.next_due(record.attempt);
         let (doubt, since, reason) = match before {
             Before::InDoubt { doubt, since, .. } => {
                 (Doubt { due, ..doubt }, since, Reason::Released)

@@ -128,7 +128,7 @@ impl LocalStore {
                         let mut record = Some(record);
                         observe(&mut record, &facts);
                         let record = record.filter(|record| filter.wants(record.state()));
-                        entries.extend(record.map(|record| record.entry(now)));
+                        entries.extend(record.map(|record| record.entry(facts.viewpoint())));
                     }
                 }
                 Ok(entries)

@@ -95,8 +95,10 @@ impl PostgresStore {
             let mut seen = row.record(id)?;
             let facts = self.facts(seen.as_ref(), row, now);
             observe(&mut seen, &facts);
-            entries
-                .extend(seen.filter(|seen| filter.wants(seen.state())).map(|seen| seen.entry(now)));
+            entries.extend(
+                seen.filter(|seen| filter.wants(seen.state()))
+                    .map(|seen| seen.entry(facts.viewpoint())),
+            );
         }
         Ok((!rows.is_empty()).then_some(entries))
     }
