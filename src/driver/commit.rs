@@ -53,8 +53,10 @@ struct Queue {
     unbegun: HashSet<Ticket>,
     tallies: Vec<(Arc<str>, Counters)>,
     last_error: Option<Error>,
+    /// How many callers the next group waits for.
     quorum: usize,
-    patience: Duration,
+    /// How long the next group waits for its quorum.
+    gathering_time: Duration,
     draining: bool,
     closed: bool,
 }
@@ -69,17 +71,17 @@ pub(crate) struct Committer {
     helper: Condvar,
     spinner: Spinner,
     /// Asks for a call to `tidy`.
-    untidy: Arc<dyn Fn() + Send + Sync>,
+    request_tidy: Arc<dyn Fn() + Send + Sync>,
 }
 
 impl Committer {
-    pub(crate) fn new(apply: Apply, untidy: Arc<dyn Fn() + Send + Sync>) -> Self {
+    pub(crate) fn new(apply: Apply, request_tidy: Arc<dyn Fn() + Send + Sync>) -> Self {
         Self {
             apply,
             queue: Mutex::default(),
             helper: Condvar::new(),
             spinner: Spinner::default(),
-            untidy,
+            request_tidy,
         }
     }
 
@@ -136,8 +138,8 @@ impl Committer {
                 self.helper.wait(&mut queue);
             }
             if queue.jobs.len() < queue.quorum && !queue.closed {
-                let patience = queue.patience;
-                self.helper.wait_for(&mut queue, patience);
+                let time = queue.gathering_time;
+                self.helper.wait_for(&mut queue, time);
             }
             drop(queue);
             self.lead();
@@ -158,7 +160,7 @@ impl Committer {
                     self.lead();
                     None
                 }
-                Some(Duty::KeepTime(patience)) => Some(patience),
+                Some(Duty::KeepTime(time)) => Some(time),
                 None => None,
             };
             duty = match slot.wait(&self.spinner, timeout) {
@@ -187,7 +189,7 @@ impl Committer {
             Lead::Gathering if !is_quorate => return None,
             _ if !can_lead => (Lead::Helper, None),
             _ if is_quorate => (Lead::Caller, Some(Duty::Lead)),
-            _ => (Lead::Gathering, Some(Duty::KeepTime(queue.patience))),
+            _ => (Lead::Gathering, Some(Duty::KeepTime(queue.gathering_time))),
         };
         queue.lead = lead;
         drop(queue);
@@ -215,7 +217,7 @@ impl Committer {
             None if queue.jobs.is_empty() => (Lead::Vacant, None),
             None => (Lead::Helper, None),
             Some(_) if queue.jobs.len() >= queue.quorum => (Lead::Caller, Some(Duty::Lead)),
-            Some(_) => (Lead::Gathering, Some(Duty::KeepTime(queue.patience))),
+            Some(_) => (Lead::Gathering, Some(Duty::KeepTime(queue.gathering_time))),
         };
         queue.lead = lead;
         let needs_helper = lead == Lead::Helper || queue.closed;
@@ -253,7 +255,7 @@ impl Committer {
         let in_time =
             usize::try_from(took.as_nanos() / TURNAROUND.as_nanos()).unwrap_or(usize::MAX);
         queue.quorum = (jobs.len() + queue.jobs.len()).min(in_time);
-        queue.patience = took.min(LONGEST_GATHERING);
+        queue.gathering_time = took.min(LONGEST_GATHERING);
         self.step_down(queue);
 
         let mut heard = ops.into_iter().zip(answers).skip(orphans);
@@ -264,7 +266,7 @@ impl Committer {
             }
         }
         if is_untidy {
-            (self.untidy)();
+            (self.request_tidy)();
         }
     }
 

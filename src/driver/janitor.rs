@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
 
-use super::Process;
+use super::process::Process;
 use crate::error::{Error, Result};
 use crate::telemetry;
 
@@ -61,9 +61,9 @@ impl Janitor {
         let work = move || {
             let (alarm, mut backoff) = (alarm, FIRST_BACKOFF);
             loop {
-                let outcome = catch_unwind(AssertUnwindSafe(&mut chore));
+                let ran = catch_unwind(AssertUnwindSafe(&mut chore));
                 let goes_on =
-                    match outcome.unwrap_or(Err(Error::Internal("a background chore panicked"))) {
+                    match ran.unwrap_or(Err(Error::Internal("a background chore panicked"))) {
                         Ok(rest) => {
                             backoff = FIRST_BACKOFF;
                             channel::select_biased! {

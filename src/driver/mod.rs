@@ -9,17 +9,10 @@ mod process;
 mod signals;
 mod slot;
 mod spinner;
+mod sync;
 mod tally;
 #[cfg(test)]
 mod tests;
-
-/// What group commit synchronises with. Its tests swap in a scheduler that they control.
-mod sync {
-    pub(super) use std::thread;
-    pub(super) use std::time::Instant;
-
-    pub(super) use parking_lot::{Condvar, Mutex, MutexGuard};
-}
 
 use std::cell::Cell;
 use std::sync::Arc;

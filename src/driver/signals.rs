@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use event_listener::{Event, EventListener};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Mode;
+use super::mode::Mode;
 use crate::proto::Name;
 
 const STRIPES: usize = 256;

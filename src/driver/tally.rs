@@ -20,7 +20,7 @@ pub(crate) struct Tally {
 impl Tally {
     /// Counts the final answer to a claim or an `accept`.
     pub(crate) fn count(&self, answer: &Answer) {
-        let (outcome, counter) = match answer {
+        let (label, counter) = match answer {
             Answer::Settled(..) => ("replayed", Some(&self.duplicates)),
             Answer::Known(_) => ("duplicate", Some(&self.duplicates)),
             Answer::InDoubt(_) => ("in_doubt", Some(&self.duplicates)),
@@ -31,7 +31,7 @@ impl Tally {
         if let Some(counter) = counter {
             counter.fetch_add(1, Ordering::Relaxed);
         }
-        telemetry::count("onceledger_claims_total", &self.scope, outcome);
+        telemetry::count("onceledger_claims_total", &self.scope, label);
     }
 
     fn is_empty(&self) -> bool {

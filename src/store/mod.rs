@@ -1,11 +1,12 @@
-//! Where records are kept. A store blocks, spawns no threads, and is handed its time and its
-//! randomness, so that one seeded thread can drive several of them.
+//! Where records are kept. A store blocks, and is handed its time and its randomness. The embedded
+//! one also spawns no threads, so that one seeded thread can drive several of them.
 
 pub(crate) mod local;
 mod options;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 mod queue;
+mod report;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,9 +14,9 @@ use std::time::Duration;
 
 use bincode::{Decode, Encode};
 
-pub use self::local::Salvage;
 pub(crate) use self::options::{DirectoryOptions, Entropy, Options};
-use crate::error::{Damage, Error, Result};
+pub use self::report::{Salvage, Verification};
+use crate::error::{Error, Result};
 use crate::proto::{Answer, Entry, Millis, Op, ScopePath, State};
 
 pub(crate) trait Store: Send + Sync {
@@ -166,35 +167,4 @@ pub(crate) struct Export<'a> {
     pub counters: ScopeCounters,
     /// Encoded records, each key once.
     pub records: Pages<'a, Vec<u8>>,
-}
-
-/// What [`Ledger::verify`](crate::Ledger::verify) found.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-#[must_use = "a damaged ledger is reported here, not as an error"]
-pub struct Verification {
-    /// How many stored records passed their checks.
-    pub records: u64,
-    /// What is damaged; at most the first hundred findings.
-    pub damage: Vec<Damage>,
-}
-
-impl Verification {
-    /// Whether nothing is damaged.
-    pub fn is_sound(&self) -> bool {
-        self.damage.is_empty()
-    }
-
-    /// Records damage, and passes every other error on.
-    pub(crate) fn note<T>(&mut self, checked: Result<T>) -> Result<Option<T>> {
-        match checked {
-            Err(Error::Damaged(damage)) => {
-                if self.damage.len() < 100 && !self.damage.contains(&damage) {
-                    self.damage.push(damage);
-                }
-                Ok(None)
-            }
-            other => other.map(Some),
-        }
-    }
 }

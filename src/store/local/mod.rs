@@ -1,85 +1,39 @@
 //! The embedded store: a journal that all processes share, flushed into redb.
 //!
-//! Each handle keeps a [`Replica`] of the ledger in memory. To change anything it opens a
-//! [`Session`]: it takes the append lock, applies what others wrote, decides, and appends a frame.
+//! Imports run one way: `admin`, then `upkeep` and `replays`, `log`, `replica`, `archive`,
+//! `journal` and `files`.
 //!
-//! Locks are taken in this order: `upkeep`, `writer`, the append lock, `replica`, an index shard.
+//! Locks are taken in this order: upkeep, the writer, the append lock, the replica, an index shard.
 
+mod admin;
 mod archive;
-mod ballast;
-mod commit;
-mod compact;
-mod copy;
-mod create;
-mod durable;
-mod found;
-mod head;
-mod identity;
-mod index;
+mod config;
+mod files;
 mod journal;
-mod maintain;
-mod pending;
-mod replay;
+mod log;
+mod replays;
 mod replica;
-mod room;
-mod salvage;
-mod scan;
-mod seal;
-mod session;
-mod totals;
-mod verify;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+mod weight;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
-use crossbeam::atomic::AtomicCell;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
-use self::archive::Archive;
-use self::head::Head;
-use self::identity::Identity;
-use self::journal::Journal;
-use self::replica::Replica;
-pub use self::salvage::Salvage;
-use self::session::Writer;
+pub(crate) use self::config::Config;
+use self::log::Log;
+use self::replays::Replays;
+use self::upkeep::Upkeep;
 use super::{
-    DirectoryOptions, Effort, Entropy, Export, Failure, Filter, Group, Options, Pages, Progress,
+    DirectoryOptions, Effort, Export, Failure, Filter, Group, Options, Pages, Progress, Salvage,
     Store, Totals, Verification,
 };
-use crate::disk::{Directory, Disk, File};
-use crate::error::{Error, Result};
-use crate::proto::{Answer, Entry, Facts, Millis, NameRef, Op, Record};
-
-#[derive(Clone)]
-pub(crate) struct Config {
-    pub options: Options,
-    pub segment_size: u64,
-    pub max_size: u64,
-    pub cache_size: usize,
-    /// How long a handle goes unused before it gives up its snapshot and spare memory.
-    pub idle_after: Duration,
-    /// The most rows that one step of a sweep deletes.
-    pub sweep_step: u64,
-    /// Tests narrow the hash, to make collisions common.
-    pub hash_mask: u64,
-}
-
-impl Config {
-    pub(crate) fn new(options: Options, directory: DirectoryOptions) -> Self {
-        let DirectoryOptions { max_size, segment_size, cache_size, .. } = directory;
-        Self {
-            options,
-            segment_size: segment_size.min(max_size / 64).clamp(4 << 10, 1 << 30),
-            max_size,
-            cache_size,
-            idle_after: Duration::from_millis(500),
-            sweep_step: 50_000,
-            hash_mask: u64::MAX,
-        }
-    }
-}
+use crate::disk::{Directory, Disk};
+use crate::error::Result;
+use crate::proto::{Answer, Entry, Op};
 
 /// Opens the ledger in the directory `path`.
 pub(crate) fn open(
@@ -100,7 +54,7 @@ pub(crate) fn import(
     export: Export<'_>,
 ) -> Result<u64> {
     let disk = Directory::create(path, directory.file_mode)?;
-    copy::import(Arc::new(disk), Config::new(options, directory), export)
+    admin::import(Arc::new(disk), Config::new(options, directory), export)
 }
 
 /// Copies what is intact in the directory `from` into a new ledger.
@@ -112,132 +66,78 @@ pub(crate) fn salvage(
 ) -> Result<Salvage> {
     let source = Arc::new(Directory::open(from, directory.file_mode)?);
     let target = Arc::new(Directory::create(to, directory.file_mode)?);
-    salvage::salvage(&(source as _), target, Config::new(options, directory))
+    admin::salvage(&(source as _), target, Config::new(options, directory))
 }
 
 pub(crate) struct LocalStore {
-    config: Config,
-    disk: Arc<dyn Disk>,
-    identity: Identity,
-    owner: u64,
-    journal: Journal,
-    /// Held from taking the append lock until the sync ends, so that no other thread of this
-    /// handle can be the one to hear of a failed sync.
-    writer: Mutex<Writer>,
-    replica: RwLock<Replica>,
-    lease: AtomicCell<replay::Lease>,
-    archive: Archive,
-    upkeep: Mutex<maintain::Upkeep>,
-    /// Why the last flush failed, if it did.
-    flush_error: Mutex<Option<Error>>,
-    /// Something was refused for lack of room since the last step of upkeep.
-    starved: AtomicBool,
-    /// A caller has used the snapshot since the last step of upkeep.
-    in_use: AtomicBool,
-    head: Head,
+    log: Log,
+    replays: Replays,
+    upkeep: Mutex<Upkeep>,
 }
 
 impl LocalStore {
     pub(crate) fn open(disk: Arc<dyn Disk>, config: Config, create: bool) -> Result<Self> {
-        let (file, identity) = create::open_identity(&disk, &config, create)?;
-        Self::attach(disk, config, file, identity)
+        let log = Log::open(admin::open_files(disk, &config, create)?, config)?;
+        Ok(Self { log, replays: Replays::default(), upkeep: Mutex::default() })
+    }
+}
+
+/// What the simulator needs beyond [`Store`].
+#[cfg(any(test, fuzzing))]
+impl LocalStore {
+    pub(crate) fn commit(
+        &self,
+        group: &Group<'_>,
+        witness: impl FnOnce(&[Result<Answer>], crate::proto::Millis),
+    ) -> Result<Vec<Result<Answer>>, Failure> {
+        self.log.apply(group, witness)
     }
 
-    fn attach(
-        disk: Arc<dyn Disk>,
-        config: Config,
-        file: Box<dyn File>,
-        identity: Identity,
-    ) -> Result<Self> {
-        let head = Head::new(file, identity.seed());
-        let store = Self {
-            owner: head.register(&config.options.entropy)?,
-            journal: Journal::open(&*disk, identity)?,
-            writer: Mutex::default(),
-            replica: RwLock::default(),
-            lease: AtomicCell::default(),
-            archive: Archive::new(disk.clone(), identity, &config),
-            upkeep: Mutex::default(),
-            flush_error: Mutex::default(),
-            starved: AtomicBool::new(false),
-            in_use: AtomicBool::new(false),
-            head,
-            identity,
-            disk,
-            config,
-        };
-        drop(store.session(&mut store.writer.lock())?);
-        Ok(store)
-    }
-
-    fn hash(&self, name: NameRef<'_>) -> u64 {
-        self.identity.hash(name.as_bytes()) & self.config.hash_mask
-    }
-
-    fn lives(&self, owner: u64) -> Result<bool> {
-        Ok(owner == self.owner || self.head.is_registered(owner)?)
-    }
-
-    /// The facts for a decision that writes nothing.
-    fn facts(&self, record: Option<&Record<'_>>, now: Millis) -> Result<Facts<'_>> {
-        let hold = record.and_then(Record::hold);
-        Ok(Facts {
-            holder_lives: hold.map_or(Ok(false), |hold| self.lives(hold.ticket.owner))?,
-            pid: self.config.options.pid,
-            actor: &self.config.options.actor,
-            ..Facts::at(now)
-        })
-    }
-
-    fn touch(&self) {
-        // Checked first, so that readers do not fight over the cache line.
-        if !self.in_use.load(Ordering::Relaxed) {
-            self.in_use.store(true, Ordering::Relaxed);
-        }
+    pub(crate) fn vouch(&self) -> Result<()> {
+        self.log.vouch()
     }
 }
 
 impl Store for LocalStore {
     fn owner(&self) -> u64 {
-        self.owner
+        self.log.storage.owner
     }
 
     fn apply(&self, group: &Group<'_>) -> Result<Vec<Result<Answer>>, Failure> {
-        self.commit(group, |_, _| {})
+        self.log.apply(group, |_, _| {})
     }
 
     fn peek(&self, op: &Op, may_block: bool) -> Option<Answer> {
-        self.replay(op, may_block)
+        self.replays.peek(&self.log, op, may_block)
     }
 
     fn scan(self: Arc<Self>, filter: Filter) -> Pages<'static, Entry> {
-        self.entries(filter)
+        let mut scan = admin::Scan::new(filter);
+        Box::new(std::iter::from_fn(move || scan.next_page(&self.log)))
     }
 
     fn totals(&self) -> Result<Totals> {
-        let totals = self.read(|replica, now| self.totals_of(replica, now))?;
-        let disk_bytes = self.disk.usage()?;
-        Ok(Totals { disk_bytes, ..totals })
+        let totals = self.log.read(replica::totals)?;
+        Ok(Totals { disk_bytes: self.log.storage.files.disk.usage()?, ..totals })
     }
 
     fn maintain(&self, effort: Effort) -> Result<Progress> {
-        self.step(effort)
+        self.upkeep.lock().maintain(&self.log, effort)
     }
 
     fn export(&self) -> Result<Export<'_>> {
-        self.freeze()
+        admin::export(&self.log)
     }
 
     fn verify(&self) -> Result<Verification> {
-        self.check_all()
+        admin::verify(&self.log)
     }
 
     fn compact(&self) -> Result<()> {
-        self.shrink()
+        self.upkeep.lock().compact(&self.log)
     }
 
     fn close(&self) -> Result<()> {
-        let has_written = self.writer.lock().has_written;
-        if has_written { self.vouch() } else { Ok(()) }
+        self.log.close()
     }
 }

@@ -9,9 +9,9 @@ use std::{fmt, io};
 
 use redb::{BackendError, StorageBackend};
 
-use super::FILE;
 use crate::disk::{File, Patience, Sharing};
 use crate::error::{Error, Result};
+use crate::store::local::files::names::ARCHIVE;
 
 /// Whether a redb handle has met an error, after which it must be opened again.
 #[derive(Clone, Default)]
@@ -30,7 +30,7 @@ impl Health {
 pub(super) fn contain<T>(health: &Health, call: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| {
         health.fail();
-        Err(Error::damaged(FILE, "redb cannot read one of its pages"))
+        Err(Error::damaged(ARCHIVE, "redb cannot read one of its pages"))
     })
 }
 
@@ -83,7 +83,7 @@ fn translate(error: redb::Error) -> Error {
         | redb::Error::RepairAborted
         | redb::Error::Unsupported
         | redb::Error::LockProtocolMismatch => io::Error::other(error.to_string()).into(),
-        other => Error::damaged(FILE, other.to_string()),
+        other => Error::damaged(ARCHIVE, other.to_string()),
     }
 }
 
@@ -106,7 +106,7 @@ pub(super) struct Backend {
     /// One failed read would stop redb for good, so salvage takes what it cannot read for zeros.
     pub is_salvaging: bool,
     /// Called after each call to the disk.
-    pub pulse: Option<Arc<dyn Fn() + Send + Sync>>,
+    pub on_activity: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
 type Io<T = ()> = Result<T, BackendError>;
@@ -121,7 +121,7 @@ impl Backend {
                 health: health.clone(),
                 header_is_durable: false.into(),
                 is_salvaging: false,
-                pulse: None,
+                on_activity: None,
             },
             health,
         )
@@ -152,8 +152,8 @@ impl Backend {
     }
 
     fn watch<T>(&self, result: io::Result<T>) -> Io<T> {
-        if let Some(pulse) = &self.pulse {
-            pulse();
+        if let Some(on_activity) = &self.on_activity {
+            on_activity();
         }
         Ok(result.inspect_err(|_| self.health.fail())?)
     }
@@ -161,7 +161,7 @@ impl Backend {
 
 impl fmt::Debug for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(FILE)
+        f.write_str(ARCHIVE)
     }
 }
 
@@ -239,7 +239,7 @@ mod tests {
         for seed in 0..20 {
             let machine = Machine::new(seed);
             let disk = machine.spawn();
-            let (backend, _) = Backend::new(disk.create(FILE).unwrap(), Duration::ZERO);
+            let (backend, _) = Backend::new(disk.create(ARCHIVE).unwrap(), Duration::ZERO);
             backend.set_len(8192).unwrap();
             disk.sync().and(backend.sync()).unwrap();
 
@@ -247,11 +247,11 @@ mod tests {
             machine.state().sync_failure_odds = 1;
             assert!(backend.sync_data().is_err());
             machine.state().sync_failure_odds = 0;
-            let seen = machine.state().contents(FILE)[..6].to_vec();
+            let seen = machine.state().contents(ARCHIVE)[..6].to_vec();
 
             if seed % 2 == 0 { backend.sync_data() } else { backend.write(4096, b"page") }.unwrap();
             machine.state().crash(Crash::PowerLoss, 0);
-            assert_eq!(machine.state().contents(FILE)[..6], seen);
+            assert_eq!(machine.state().contents(ARCHIVE)[..6], seen);
         }
     }
 }

@@ -5,19 +5,20 @@ use std::ops::Range;
 use bincode::{Decode, Encode};
 
 use crate::proto::{Anchor, Millis, NEVER};
-use crate::store::local::identity::LedgerId;
+use crate::store::local::files::LedgerId;
+use crate::store::local::journal::Segment;
 
 const SEQUENCE_BITS: u32 = 58;
 
 /// Retentions within a factor of two share a class, so its rows expire nearly in order.
 #[expect(clippy::cast_possible_truncation, reason = "the class is below 64")]
-pub(in crate::store::local) fn class_of(retention: Millis) -> u8 {
+pub fn class_of(retention: Millis) -> u8 {
     retention.max(1).ilog2() as u8
 }
 
 /// The key of a settled row. Flushes append to a class, and sweeps delete from its front.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub(in crate::store::local) struct Place(pub u64);
+pub struct Place(pub u64);
 
 impl Place {
     pub fn new(class: u8, sequence: u64) -> Self {
@@ -35,7 +36,7 @@ impl Place {
 
 /// Every row from `first` up to `next` exists, as a record or a tombstone.
 #[derive(Clone, Copy, Debug, Encode, Decode)]
-pub(in crate::store::local) struct Class {
+pub struct Class {
     pub number: u8,
     pub first: u64,
     pub next: u64,
@@ -54,7 +55,7 @@ impl Class {
 }
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
-pub(in crate::store::local) struct Meta {
+pub struct Meta {
     pub id: LedgerId,
     /// Counts commits.
     pub generation: u64,
@@ -75,6 +76,11 @@ impl Meta {
         Self { id, next_stamp: 1, ..Self::default() }
     }
 
+    /// What the first unflushed segment follows.
+    pub fn last_flushed(&self) -> Segment {
+        Segment::ending_at(self.anchor, self.next_stamp)
+    }
+
     pub(super) fn class_mut(&mut self, number: u8) -> &mut Class {
         let at = self.classes.partition_point(|class| class.number < number);
         if self.classes.get(at).is_none_or(|class| class.number != number) {
@@ -86,7 +92,7 @@ impl Meta {
 
 /// The rows that one flush added to one class.
 #[derive(Clone, Copy, Debug, Encode, Decode)]
-pub(in crate::store::local) struct Run {
+pub struct Run {
     pub segment: u64,
     pub start: Place,
     pub rows: u64,
@@ -110,7 +116,7 @@ impl Run {
 }
 
 #[derive(Debug, Default)]
-pub(in crate::store::local) struct Catalog {
+pub struct Catalog {
     pub meta: Meta,
     /// Oldest first.
     pub(super) runs: Vec<Run>,

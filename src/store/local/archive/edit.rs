@@ -10,11 +10,11 @@ use super::rows::{Rows, Table, TableMut, decoded, encoded};
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
 use crate::proto::Record;
-use crate::store::local::identity::Identity;
-use crate::store::local::room::weight;
+use crate::store::local::files::Identity;
+use crate::store::local::weight::weight;
 use crate::store::{Counters, ScopeCounters};
 
-pub(in crate::store::local) struct Edit<'t> {
+pub struct Edit<'t> {
     transaction: &'t WriteTransaction,
     /// The archive as the transaction found it.
     pub(super) base: Arc<Snapshot>,
@@ -75,7 +75,7 @@ impl<'t> Edit<'t> {
             let key = self.identity.hash(&scope);
             if let Some(row) = table.get(key).ours()? {
                 let (_, stored): (&[u8], _) =
-                    decoded(self.rows.open(Table::Counters, key, row.value())?)?;
+                    decoded(self.rows.check(Table::Counters, key, row.value())?)?;
                 counters.add(stored);
             }
             if counters == Counters::default() {

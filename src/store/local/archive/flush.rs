@@ -6,13 +6,13 @@ use std::ops::Bound;
 use super::backend::{Contained, OrLedgerError};
 use super::catalog::{Place, Run, class_of};
 use super::edit::Edit;
+use super::index::{Index, SHARDS, shard_of, tag_of};
 use super::rows::{Table, encoded};
+use super::summary::Summary;
 use crate::error::Result;
 use crate::proto::{Malformed, Millis, Record, encode};
-use crate::store::local::index::{Index, SHARDS, shard_of, tag_of};
 use crate::store::local::journal::{Change, Kind, Replaces, Segment};
-use crate::store::local::pending::Summary;
-use crate::store::local::room::weight;
+use crate::store::local::weight::weight;
 
 /// A settled record on its way into a class.
 struct Arrival<'a> {
@@ -83,7 +83,7 @@ impl Edit<'_> {
     fn tombstone(&mut self, change: &Change<'_>, index: &Index) -> Result<()> {
         let name = change.name().ok_or(Malformed)?;
         let base = self.base.clone();
-        if let Some((place, bytes)) = base.find_settled(index, change.hash, name)? {
+        if let Some((place, bytes)) = index.find(&base, change.hash, name)? {
             self.removed(&Record::decode_brief(&bytes)?, bytes.len());
             self.rows.put(
                 (Table::Settled, &mut self.open(Table::Settled)?),
@@ -122,7 +122,7 @@ impl Edit<'_> {
             row.clear();
             encode(arrival.stamp, &mut row);
             row.extend_from_slice(arrival.record);
-            self.rows.seal(Table::Settled, key, &mut row);
+            self.rows.add_checksum(Table::Settled, key, &mut row);
             cursor.insert_before(key, &*row).ours()?;
 
             let chunk = &mut chunks[usize::from(shard_of(arrival.hash))];
@@ -136,7 +136,7 @@ impl Edit<'_> {
             Contained::new(table.upper_bound_mut(Bound::Included(run.chunk_key(0))).ours()?);
         for (shard, mut chunk) in (0..=u8::MAX).zip(chunks).filter(|(_, chunk)| !chunk.is_empty()) {
             run.shards[usize::from(shard / 8)] |= 1 << (shard % 8);
-            self.rows.seal(Table::Chunks, run.chunk_key(shard), &mut chunk);
+            self.rows.add_checksum(Table::Chunks, run.chunk_key(shard), &mut chunk);
             cursor.insert_before(run.chunk_key(shard), &*chunk).ours()?;
         }
         cursor.into_inner().close().ours()?;

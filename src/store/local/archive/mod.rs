@@ -7,9 +7,11 @@ mod backend;
 mod catalog;
 mod edit;
 mod flush;
+mod index;
 mod remains;
 mod rows;
 mod snapshot;
+mod summary;
 mod sweep;
 mod verify;
 
@@ -23,19 +25,20 @@ use redb::{
 };
 
 use self::backend::{Backend, Contained, Health, OrLedgerError, contain};
-pub(super) use self::catalog::{Catalog, Place, class_of};
-pub(super) use self::edit::Edit;
-pub(super) use self::remains::Remains;
-pub(super) use self::rows::Row;
+pub use self::catalog::{Catalog, Place, class_of};
+pub use self::edit::Edit;
+pub use self::index::Index;
+pub use self::remains::Remains;
+pub use self::rows::Row;
 use self::rows::{Rows, Table};
-pub(super) use self::snapshot::Snapshot;
-use super::Config;
-use super::create::open_required;
-use super::identity::Identity;
+pub use self::snapshot::Snapshot;
+pub use self::summary::{Summary, scope_hash};
+use super::config::Config;
+use super::files::names::ARCHIVE;
+use super::files::{Identity, open_required};
 use crate::disk::{Disk, Patience};
 use crate::error::{Error, Result};
 
-pub(super) const FILE: &str = "records.redb";
 const WRITER_CACHE: usize = 4 << 20;
 
 struct Handle<D> {
@@ -44,9 +47,9 @@ struct Handle<D> {
 }
 
 /// Reads and writes go through separate handles, since a failed write spoils its handle for reads.
-pub(super) struct Archive {
+pub struct Archive {
     disk: Arc<dyn Disk>,
-    identity: Identity,
+    pub identity: Identity,
     cache_size: usize,
     timeout: Duration,
     is_salvaging: bool,
@@ -75,7 +78,7 @@ fn healthy<D>(
 }
 
 impl Archive {
-    pub(super) fn new(disk: Arc<dyn Disk>, identity: Identity, config: &Config) -> Self {
+    pub fn new(disk: Arc<dyn Disk>, identity: Identity, config: &Config) -> Self {
         Self {
             disk,
             identity,
@@ -91,8 +94,8 @@ impl Archive {
         Rows::new(self.identity.seed())
     }
 
-    pub(super) fn create(&self) -> Result<()> {
-        let (backend, health) = Backend::new(self.disk.create(FILE)?, self.timeout);
+    pub fn create(&self) -> Result<()> {
+        let (backend, health) = Backend::new(self.disk.create(ARCHIVE)?, self.timeout);
         contain(&health, || {
             let database = builder(WRITER_CACHE).create_with_backend(backend).ours()?;
             let transaction = database.begin_write().ours()?;
@@ -106,10 +109,10 @@ impl Archive {
     }
 
     fn open<D>(&self, open: impl FnOnce(Backend) -> Result<D>) -> Result<Handle<D>> {
-        let file = open_required(&*self.disk, FILE)?;
+        let file = open_required(&*self.disk, ARCHIVE)?;
         if file.len()? == 0 {
             // redb would take it for a new database.
-            return Err(Error::damaged(FILE, "the file is empty"));
+            return Err(Error::damaged(ARCHIVE, "the file is empty"));
         }
         let (mut backend, health) = Backend::new(file, self.timeout);
         backend.is_salvaging = self.is_salvaging;
@@ -144,7 +147,7 @@ impl Archive {
     }
 
     /// The latest commit. Its catalog is `known`, if nothing was committed since.
-    pub(super) fn snapshot(&self, known: Option<&Arc<Catalog>>) -> Result<Arc<Snapshot>> {
+    pub fn snapshot(&self, known: Option<&Arc<Catalog>>) -> Result<Arc<Snapshot>> {
         let reader = self.reader()?;
         contain(&reader.health, || {
             let transaction = reader.database.begin_read().ours()?;
@@ -154,7 +157,7 @@ impl Archive {
 
     /// An archive that seems to be behind the journal may only be showing the commit before its
     /// last, after a failed sync. Any writer puts that right as it begins.
-    pub(super) fn retry_republished<T>(&self, mut read: impl FnMut() -> Result<T>) -> Result<T> {
+    pub fn retry_republished<T>(&self, mut read: impl FnMut() -> Result<T>) -> Result<T> {
         match read() {
             Err(Error::Damaged(_)) => self.republish().and_then(|()| read()),
             other => other,
@@ -168,7 +171,7 @@ impl Archive {
 
     /// Runs `change` in a transaction, and gives the generation that it committed. Unless told to
     /// `wait`, it fails with `Busy` at once if another process is writing.
-    pub(super) fn edit<T>(
+    pub fn edit<T>(
         &self,
         known: &Arc<Catalog>,
         wait: bool,
@@ -189,10 +192,10 @@ impl Archive {
     }
 
     /// Gives free pages back to the filesystem, once no process holds a snapshot. It calls
-    /// `pulse` as it works.
-    pub(super) fn compact(&self, pulse: Arc<dyn Fn() + Send + Sync>) -> Result<()> {
+    /// `on_activity` as it works.
+    pub fn compact(&self, on_activity: Arc<dyn Fn() + Send + Sync>) -> Result<()> {
         let mut handle = self.open(|mut backend| {
-            backend.pulse = Some(pulse);
+            backend.on_activity = Some(on_activity);
             builder(WRITER_CACHE).create_with_backend(backend).ours()
         })?;
         // An idle process takes up to two seconds to drop its snapshot.
@@ -207,8 +210,14 @@ impl Archive {
         })
     }
 
+    /// Whatever can still be read, for salvage.
+    pub fn remains(mut self) -> Result<Remains> {
+        self.is_salvaging = true;
+        Remains::new(&self.reader()?.database, self.rows())
+    }
+
     /// Has redb check the checksum of every page.
-    pub(super) fn check_pages(&self) -> Result<()> {
+    pub fn check_pages(&self) -> Result<()> {
         self.open_reader(builder(WRITER_CACHE).set_check_integrity_on_open(true)).map(drop)
     }
 }

@@ -2,9 +2,8 @@
 
 use std::ops::Bound;
 
-use redb::{ReadOnlyTable, ReadableDatabase, ReadableTable};
+use redb::{ReadOnlyDatabase, ReadOnlyTable, ReadableDatabase, ReadableTable};
 
-use super::Archive;
 use super::backend::{Contained, Health, OrLedgerError, contain};
 use super::catalog::Meta;
 use super::rows::{Bytes, Rows, Table, decoded, split_settled};
@@ -13,7 +12,7 @@ use crate::error::Result;
 type Opened = Result<Contained<ReadOnlyTable<u64, Bytes>>>;
 type Records<'a> = Box<dyn Iterator<Item = Result<Vec<u8>>> + Send + 'a>;
 
-pub(in crate::store::local) struct Remains {
+pub struct Remains {
     meta: Result<Meta>,
     tables: Vec<Opened>,
     rows: Rows,
@@ -24,24 +23,19 @@ fn attempt<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
     contain(&Health::default(), read)
 }
 
-impl Archive {
-    pub(in crate::store::local) fn remains(mut self) -> Result<Remains> {
-        self.is_salvaging = true;
-        let reader = self.reader()?;
-        let transaction = Contained::new(attempt(|| reader.database.begin_read().ours())?);
+impl Remains {
+    pub(super) fn new(database: &ReadOnlyDatabase, rows: Rows) -> Result<Self> {
+        let transaction = Contained::new(attempt(|| database.begin_read().ours())?);
         let open = |table: Table| {
             attempt(|| transaction.open_table(table.definition()).ours().map(Contained::new))
         };
-        let rows = self.rows();
-        Ok(Remains {
+        Ok(Self {
             meta: attempt(|| decoded(&rows.get((Table::Meta, &*open(Table::Meta)?), 0)?)),
             tables: Table::ALL.into_iter().map(open).collect(),
             rows,
         })
     }
-}
 
-impl Remains {
     pub fn meta(&self) -> Option<&Meta> {
         self.meta.as_ref().ok()
     }

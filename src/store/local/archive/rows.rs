@@ -6,10 +6,10 @@ use bincode::{BorrowDecode, Encode};
 use redb::{AccessGuard, ReadableTable, TableDefinition};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::FILE;
 use super::backend::{Contained, OrLedgerError};
 use crate::error::{Error, Result};
 use crate::proto::{Malformed, decode, decode_prefix, encode};
+use crate::store::local::files::names::ARCHIVE;
 
 pub(super) type Bytes = &'static [u8];
 pub(super) type TableMut<'t> = Contained<redb::Table<'t, u64, Bytes>>;
@@ -52,16 +52,16 @@ impl Table {
     }
 
     pub(super) fn damaged(self, key: u64, what: &str) -> Error {
-        Error::damaged(FILE, format!("row {key:#x} of table `{}` {what}", self.name()))
+        Error::damaged(ARCHIVE, format!("row {key:#x} of table `{}` {what}", self.name()))
     }
 
     pub(super) fn incomplete(self) -> Error {
-        Error::damaged(FILE, format!("table `{}` has lost or gained rows", self.name()))
+        Error::damaged(ARCHIVE, format!("table `{}` has lost or gained rows", self.name()))
     }
 }
 
 /// Checked bytes of a row, read where redb holds them.
-pub(in crate::store::local) struct Row<'t>(Contained<AccessGuard<'t, Bytes>>, Range<usize>);
+pub struct Row<'t>(Contained<AccessGuard<'t, Bytes>>, Range<usize>);
 
 impl Row<'_> {
     pub(super) fn into_last(mut self, len: usize) -> Self {
@@ -78,13 +78,13 @@ impl Deref for Row<'_> {
     }
 }
 
-/// Seals and checks the rows of one ledger.
+/// Writes and checks the rows of one ledger.
 #[derive(Clone, Copy)]
 pub(super) struct Rows {
     seed: u64,
 }
 
-/// The checksum of a sealed row. Sums of these account for whole tables.
+/// The checksum of a row. Sums of these account for whole tables.
 pub(super) fn checksum_of(row: &[u8]) -> u64 {
     row.last_chunk().copied().map_or(0, u64::from_le_bytes)
 }
@@ -108,13 +108,13 @@ impl Rows {
     }
 
     /// Turns a payload into a row.
-    pub(super) fn seal(self, table: Table, key: u64, payload: &mut Vec<u8>) {
+    pub(super) fn add_checksum(self, table: Table, key: u64, payload: &mut Vec<u8>) {
         let checksum = self.checksum(table, key, payload);
         payload.extend_from_slice(&checksum.to_le_bytes());
     }
 
     /// The payload of a row.
-    pub(super) fn open(self, table: Table, key: u64, row: &[u8]) -> Result<&[u8]> {
+    pub(super) fn check(self, table: Table, key: u64, row: &[u8]) -> Result<&[u8]> {
         match row.split_last_chunk() {
             Some((payload, &checksum))
                 if u64::from_le_bytes(checksum) == self.checksum(table, key, payload) =>
@@ -132,7 +132,7 @@ impl Rows {
         key: u64,
     ) -> Result<Row<'_>> {
         let row = rows.get(key).ours()?.ok_or_else(|| table.damaged(key, "is missing"))?;
-        let len = self.open(table, key, row.value())?.len();
+        let len = self.check(table, key, row.value())?.len();
         Ok(Row(Contained::new(row), 0..len))
     }
 
@@ -145,7 +145,7 @@ impl Rows {
         let mut sum = 0u64;
         for row in rows.iter().ours()? {
             let (key, row) = row.ours()?;
-            visit(key.value(), self.open(table, key.value(), row.value())?)?;
+            visit(key.value(), self.check(table, key.value(), row.value())?)?;
             sum = sum.wrapping_add(checksum_of(row.value()));
         }
         Ok(sum)
@@ -158,7 +158,7 @@ impl Rows {
         key: u64,
         mut payload: Vec<u8>,
     ) -> Result<u64> {
-        self.seal(table, key, &mut payload);
+        self.add_checksum(table, key, &mut payload);
         rows.insert(key, &*payload).ours()?;
         Ok(checksum_of(&payload))
     }
@@ -170,7 +170,7 @@ impl Rows {
         key: u64,
     ) -> Result<(u64, usize)> {
         let row = rows.remove(key).ours()?.ok_or_else(|| table.damaged(key, "is missing"))?;
-        Ok((checksum_of(row.value()), self.open(table, key, row.value())?.len()))
+        Ok((checksum_of(row.value()), self.check(table, key, row.value())?.len()))
     }
 }
 

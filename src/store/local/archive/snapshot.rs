@@ -4,20 +4,18 @@ use std::sync::Arc;
 
 use redb::{ReadOnlyTable, ReadTransaction};
 
-use super::FILE;
 use super::backend::{Contained, Health, OrLedgerError, contain};
 use super::catalog::{Catalog, Meta, Place, Run};
 use super::rows::{Bytes, Row, Rows, Table, decoded, split_settled};
+use super::summary::Summary;
 use crate::error::{Error, Result};
-use crate::proto::NameRef;
 use crate::store::ScopeCounters;
-use crate::store::local::identity::Identity;
-use crate::store::local::index::Index;
-use crate::store::local::pending::Pending;
+use crate::store::local::files::Identity;
+use crate::store::local::files::names::ARCHIVE;
 
 type ReadTable = ReadOnlyTable<u64, Bytes>;
 
-pub(in crate::store::local) struct Snapshot {
+pub struct Snapshot {
     pub catalog: Arc<Catalog>,
     tables: Contained<Vec<ReadTable>>,
     pub(super) rows: Rows,
@@ -44,7 +42,7 @@ impl Snapshot {
             Ok(meta) if meta.id == identity.id => meta,
             Ok(_) | Err(Error::Damaged(_)) => {
                 return Err(Error::damaged(
-                    FILE,
+                    ARCHIVE,
                     "it is another ledger's, or its first row is broken",
                 ));
             }
@@ -77,7 +75,7 @@ impl Snapshot {
     }
 
     /// Visits a table whose checksums must add up to `sum`.
-    pub(super) fn account(
+    fn account(
         &self,
         table: Table,
         sum: u64,
@@ -98,22 +96,6 @@ impl Snapshot {
         Ok(parts.map(|(stamp, len)| (stamp, row.into_last(len))))
     }
 
-    pub fn find_settled(
-        &self,
-        index: &Index,
-        hash: u64,
-        name: NameRef<'_>,
-    ) -> Result<Option<(Place, Row<'_>)>> {
-        for place in index.places(hash, self)? {
-            if let Some((_, record)) =
-                self.settled(place)?.filter(|(_, record)| record.starts_with(name.as_bytes()))
-            {
-                return Ok(Some((place, record)));
-            }
-        }
-        Ok(None)
-    }
-
     pub fn unsettled(&self, stamp: u64) -> Result<Row<'_>> {
         self.get(Table::Unsettled, stamp)
     }
@@ -128,12 +110,11 @@ impl Snapshot {
         Ok(())
     }
 
-    pub fn pending(&self) -> Result<Pending> {
-        let mut pending = Pending::default();
+    /// Visits the stamp and the summary of every unsettled record.
+    pub fn summaries(&self, mut visit: impl FnMut(u64, Summary) -> Result<()>) -> Result<()> {
         self.account(Table::Pending, self.catalog.meta.pending_sum, |stamp, payload| {
-            decoded(payload).map(|summary| pending.insert(stamp, summary))
-        })?;
-        Ok(pending)
+            visit(stamp, decoded(payload)?)
+        })
     }
 
     pub fn counters(&self) -> Result<ScopeCounters> {

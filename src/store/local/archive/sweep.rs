@@ -40,7 +40,7 @@ impl Edit<'_> {
         for key in class.keys() {
             let (_, row) =
                 rows.next().ok_or_else(|| Table::Settled.damaged(key, "is missing"))?.ours()?;
-            let stored = split_settled(self.rows.open(Table::Settled, key, row.value())?)?;
+            let stored = split_settled(self.rows.check(Table::Settled, key, row.value())?)?;
             let record = stored
                 .map(|(_, bytes)| Record::decode_brief(bytes).map(|record| (record, bytes.len())))
                 .transpose()?;

@@ -1,13 +1,12 @@
 //! Checks that the archive's rows are intact, complete, and reachable through the index.
 
 use super::catalog::{Place, Run};
-use super::rows::{Table, decoded};
+use super::index::{shard_of, tag_of};
+use super::rows::Table;
 use super::snapshot::Snapshot;
 use crate::error::Result;
 use crate::proto::{NameRef, Record};
 use crate::store::Verification;
-use crate::store::local::index::{shard_of, tag_of};
-use crate::store::local::pending::Summary;
 
 type Hash<'a> = &'a dyn Fn(NameRef<'_>) -> u64;
 
@@ -16,18 +15,15 @@ impl Snapshot {
         for run in &self.catalog.runs {
             self.verify_run(run, hash, report)?;
         }
-        let accounted =
-            self.account(Table::Pending, self.catalog.meta.pending_sum, |stamp, payload| {
-                let summary: Summary = decoded(payload)?;
-                let checked = self.unsettled(stamp).and_then(|bytes| {
-                    match hash(Record::decode(&bytes)?.name) {
-                        found if found == summary.hash => Ok(()),
-                        _ => Err(Table::Pending.damaged(stamp, "does not match its record")),
-                    }
+        let accounted = self.summaries(|stamp, summary| {
+            let checked =
+                self.unsettled(stamp).and_then(|bytes| match hash(Record::decode(&bytes)?.name) {
+                    found if found == summary.hash => Ok(()),
+                    _ => Err(Table::Pending.damaged(stamp, "does not match its record")),
                 });
-                report.records += u64::from(report.note(checked)?.is_some());
-                Ok(())
-            });
+            report.records += u64::from(report.note(checked)?.is_some());
+            Ok(())
+        });
         report.note(accounted)?;
         report.note(self.counters())?;
         Ok(())

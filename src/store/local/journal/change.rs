@@ -3,7 +3,7 @@
 use crate::proto::NameRef;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::store::local) enum Kind {
+pub enum Kind {
     /// The body is a record that is not settled.
     Unsettled = 1,
     /// The body is a settled record.
@@ -16,14 +16,14 @@ pub(in crate::store::local) enum Kind {
 
 /// The stored record that a change supersedes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::store::local) enum Replaces {
+pub enum Replaces {
     Nothing,
     Settled,
     Unsettled { stamp: u64 },
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::store::local) struct Change<'a> {
+pub struct Change<'a> {
     pub kind: Kind,
     pub hash: u64,
     /// Grows with every change. An attempt's token is the stamp of the change that began it.

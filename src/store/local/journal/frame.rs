@@ -2,16 +2,15 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Position;
 use crate::proto::Anchor;
-use crate::store::local::seal;
+use crate::store::local::files::{Position, checksummed};
 
 const WORDS: usize = 13;
-pub(in crate::store::local) const FRAME_HEADER: usize = seal::size(WORDS);
+pub const FRAME_HEADER: usize = checksummed::size(WORDS);
 
 /// A frame's header. It has a checksum of its own, so it can be found past a damaged frame.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::store::local) struct Frame {
+pub struct Frame {
     pub position: Position,
     pub body_len: u64,
     pub body_checksum: u64,
@@ -47,12 +46,12 @@ impl Frame {
             wall,
             now,
         ];
-        seal::write(seed, &words, out)
+        checksummed::write(seed, &words, out)
     }
 
     /// The header at the front of `bytes`, and its checksum, if it was written for `position`.
     pub fn read(seed: u64, bytes: &[u8], position: Position) -> Option<(Self, u64)> {
-        let (words, checksum) = seal::read::<WORDS>(seed, bytes)?;
+        let (words, checksum) = checksummed::read::<WORDS>(seed, bytes)?;
         let [
             segment,
             offset,

@@ -3,9 +3,12 @@
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Change, FIRST_FRAME, FRAME_HEADER, Frame, Header, Kind, Position, Replaces};
+use super::change::{Change, Kind, Replaces};
+use super::frame::{FRAME_HEADER, Frame};
+use super::header::{FIRST_FRAME, Header};
 use crate::proto::{Anchor, Millis, NEVER, NameRef};
-use crate::store::local::room::weight;
+use crate::store::local::files::Position;
+use crate::store::local::weight::weight;
 use crate::store::{Counters, ScopeCounters};
 
 #[derive(Clone, Copy)]
@@ -17,7 +20,7 @@ struct Slot {
 }
 
 #[derive(Clone, Default)]
-pub(in crate::store::local) struct Segment {
+pub struct Segment {
     pub number: u64,
     pub(super) bytes: Vec<u8>,
     slots: HashTable<Slot>,
@@ -35,15 +38,19 @@ pub(in crate::store::local) struct Segment {
 }
 
 impl Segment {
-    pub fn new(header: Header, anchor: Anchor, next_stamp: u64) -> Self {
+    /// Stands for segments that are gone, and of which only the last time and stamp are known.
+    pub fn ending_at(anchor: Anchor, next_stamp: u64) -> Self {
+        Self { anchor, next_stamp, ..Self::default() }
+    }
+
+    /// The empty segment that follows this one.
+    pub fn successor(&self, header: Header) -> Self {
         Self {
             number: header.segment,
             bytes: vec![0; FIRST_FRAME],
             allocated: header.allocated,
-            anchor,
-            next_stamp,
             garbage_at: NEVER,
-            ..Self::default()
+            ..Self::ending_at(self.anchor, self.next_stamp)
         }
     }
 
@@ -138,12 +145,25 @@ impl Segment {
         self.chain = frame.write(seed, &mut self.bytes[start..]);
     }
 
+    /// Takes the frame at `at` as the next of the chain, if it is that. Also gives where it ends.
+    pub(super) fn accept_frame(&mut self, seed: u64, at: usize) -> Option<(Frame, usize)> {
+        let bytes = self.bytes.get(at..).filter(|_| !self.is_sealed)?;
+        let position = Position { offset: at as u64, ..self.end() };
+        let (frame, checksum) = Frame::read(seed, bytes, position)?;
+        let body = frame.body(bytes).filter(|_| frame.previous == self.chain)?;
+        self.chain = checksum;
+        self.allocated = frame.allocated;
+        self.is_sealed = frame.seals;
+        self.anchor = frame.anchor;
+        Some((frame, at + FRAME_HEADER + body.len()))
+    }
+
     pub fn change(&self, at: usize) -> Option<Change<'_>> {
         change_at(&self.bytes, at)
     }
 
     /// Enters the change at `at`, whose record expires at `expires`. `None` if it is malformed.
-    pub fn file(&mut self, at: usize, expires: Millis) -> Option<()> {
+    pub fn enter(&mut self, at: usize, expires: Millis) -> Option<()> {
         let bytes = &self.bytes;
         let change = change_at(bytes, at)?;
         self.next_stamp = self.next_stamp.max(change.stamp.checked_add(1)?);

@@ -1,0 +1,40 @@
+//! How an embedded ledger is sized and paced.
+
+use std::time::Duration;
+
+use crate::store::{DirectoryOptions, Options};
+
+#[derive(Clone)]
+pub(crate) struct Config {
+    pub options: Options,
+    pub segment_size: u64,
+    pub max_size: u64,
+    pub cache_size: usize,
+    /// How long a handle goes unused before it gives up its snapshot and spare memory.
+    pub idle_after: Duration,
+    /// The most rows that one step of a sweep deletes.
+    pub sweep_step: u64,
+    /// Tests narrow the hash, to make collisions common.
+    pub hash_mask: u64,
+}
+
+impl Config {
+    pub(crate) fn new(options: Options, directory: DirectoryOptions) -> Self {
+        let DirectoryOptions { max_size, segment_size, cache_size, .. } = directory;
+        Self {
+            options,
+            segment_size: segment_size.min(max_size / 64).clamp(4 << 10, 1 << 30),
+            max_size,
+            cache_size,
+            idle_after: Duration::from_millis(500),
+            sweep_step: 50_000,
+            hash_mask: u64::MAX,
+        }
+    }
+
+    /// The journal space that is left over when new keys are refused, so that keys can still be
+    /// expired and resolved.
+    pub(super) fn spare(&self) -> u64 {
+        (self.segment_size / 4).min(16 << 10)
+    }
+}

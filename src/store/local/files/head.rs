@@ -1,0 +1,173 @@
+//! What processes share through the identity file: its locks, and a page that says how far the
+//! journal has come. Keeping both there means that no lock file can go missing.
+//!
+//! The page is never synced. Recovery believes the journal, and uses the page only as a lower
+//! bound on what must be in it.
+
+use std::io;
+use std::ops::Bound;
+use std::time::Duration;
+
+use super::checksummed;
+use super::position::{Position, Tail};
+use crate::disk::{File, Patience, Sharing, byte};
+use crate::proto::Anchor;
+use crate::store::Entropy;
+
+pub const PAGE: u64 = 4096;
+const TAIL: usize = 0;
+const SYNCED: usize = TAIL + checksummed::size(3);
+const GENERATION: usize = SYNCED + checksummed::size(2);
+const ANCHOR: usize = GENERATION + checksummed::size(1);
+const ACTIVITY: usize = ANCHOR + checksummed::size(4);
+pub const SIZE: usize = ACTIVITY + checksummed::size(1);
+
+/// Lock bytes lie far past the data, since Windows locks also block reads.
+const APPEND_LOCK: u64 = 1 << 32;
+const SYNC_LOCK: u64 = APPEND_LOCK + 2;
+const FIRST_OWNER: u64 = 1 << 33;
+const OWNER_BITS: u32 = 61;
+
+/// The page as read. A part that is damaged, or was read in mid-write, reads as its default.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Published {
+    pub tail: Option<Tail>,
+    pub synced: Position,
+    /// Of the archive's latest commit.
+    pub generation: u64,
+}
+
+pub struct Head {
+    file: Box<dyn File>,
+    seed: u64,
+}
+
+pub struct Locked<'a>(&'a dyn File, u64);
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        // Unlocking a range that is held does not fail, and closing the file would free it anyway.
+        let _ = self.0.unlock(byte(self.1));
+    }
+}
+
+pub fn lock_append_within(file: &dyn File, timeout: Duration) -> io::Result<Locked<'_>> {
+    Patience::new(timeout).lock(file, byte(APPEND_LOCK), Sharing::Exclusive)?;
+    Ok(Locked(file, APPEND_LOCK))
+}
+
+/// Waits past the timeout for as long as the holder shows activity. Giving up on a compaction
+/// would turn finished work into doubts, and keep a service from starting.
+pub fn lock_append(file: &dyn File, timeout: Duration) -> io::Result<Locked<'_>> {
+    // Its bytes are only compared, so a ledger that is not yet made needs no seed and no page.
+    let activity =
+        || checksummed::fetch::<{ SIZE - ACTIVITY }>(file, PAGE + ACTIVITY as u64).ok()?;
+    loop {
+        let before = activity();
+        match lock_append_within(file, timeout) {
+            Err(_) if before.zip(activity()).is_some_and(|(before, after)| before != after) => {}
+            locked => return locked,
+        }
+    }
+}
+
+impl Head {
+    pub fn new(file: Box<dyn File>, seed: u64) -> Self {
+        Self { file, seed }
+    }
+
+    pub fn file(&self) -> &dyn File {
+        &*self.file
+    }
+
+    pub fn try_lock_sync(&self) -> io::Result<Option<Locked<'_>>> {
+        let locked = self.file.try_lock(byte(SYNC_LOCK), Sharing::Exclusive)?;
+        Ok(locked.then(|| Locked(&*self.file, SYNC_LOCK)))
+    }
+
+    /// Picks an owner id, and locks its byte for the life of this handle.
+    pub fn register(&self, entropy: &Entropy) -> io::Result<u64> {
+        let owner = entropy.draw() >> (64 - OWNER_BITS);
+        Patience::new(Duration::ZERO).lock(
+            self.file(),
+            byte(FIRST_OWNER + owner),
+            Sharing::Exclusive,
+        )?;
+        Ok(owner)
+    }
+
+    pub fn is_registered(&self, owner: u64) -> io::Result<bool> {
+        // Records copied from another kind of store can name any owner.
+        Ok(owner >> OWNER_BITS == 0 && self.file.is_locked(byte(FIRST_OWNER + owner))?)
+    }
+
+    fn page(&self) -> io::Result<[u8; SIZE]> {
+        let page = checksummed::fetch(self.file(), PAGE)?;
+        if page.is_none() {
+            // Only damage shortens the file. The next to publish finds room for every part.
+            self.file.set_len(PAGE + SIZE as u64)?;
+        }
+        Ok(page.unwrap_or([0; SIZE]))
+    }
+
+    pub fn anchor(&self) -> io::Result<Option<Anchor>> {
+        Ok(self.part(&self.page()?, ANCHOR).map(Anchor::from_words))
+    }
+
+    /// Shows that the holder of the append lock is at a long job, and not frozen.
+    pub fn publish_activity(&self, activity: u64) -> io::Result<()> {
+        self.publish(ACTIVITY, &[activity])
+    }
+
+    /// Whether any other handle is open.
+    pub fn has_owners(&self) -> io::Result<bool> {
+        self.file.is_locked((
+            Bound::Included(FIRST_OWNER),
+            Bound::Excluded(FIRST_OWNER + (1 << OWNER_BITS)),
+        ))
+    }
+
+    pub fn read(&self) -> io::Result<Published> {
+        let page = self.page()?;
+        Ok(Published {
+            tail: self.part(&page, TAIL).map(|[epoch, segment, offset]| Tail {
+                epoch,
+                position: Position { segment, offset },
+            }),
+            synced: self
+                .part(&page, SYNCED)
+                .map(|[segment, offset]| Position { segment, offset })
+                .unwrap_or_default(),
+            generation: self.part(&page, GENERATION).map_or(0, |[generation]| generation),
+        })
+    }
+
+    fn part<const N: usize>(&self, page: &[u8], at: usize) -> Option<[u64; N]> {
+        checksummed::read(self.seed, &page[at..]).map(|(words, _)| words)
+    }
+
+    /// The caller holds the append lock.
+    pub fn publish_tail(&self, Tail { epoch, position }: Tail) -> io::Result<()> {
+        self.publish(TAIL, &[epoch, position.segment, position.offset])
+    }
+
+    /// Racing writers can set this back, which costs a needless sync and nothing else.
+    pub fn publish_synced(&self, synced: Position) -> io::Result<()> {
+        self.publish(SYNCED, &[synced.segment, synced.offset])
+    }
+
+    pub fn publish_generation(&self, generation: u64) -> io::Result<()> {
+        self.publish(GENERATION, &[generation])
+    }
+
+    /// The caller holds the append lock.
+    pub fn publish_anchor(&self, anchor: Anchor) -> io::Result<()> {
+        self.publish(ANCHOR, &anchor.words())
+    }
+
+    fn publish(&self, at: usize, words: &[u64]) -> io::Result<()> {
+        let mut bytes = [0; SIZE];
+        checksummed::write(self.seed, words, &mut bytes);
+        self.file.write(PAGE + at as u64, &bytes[..checksummed::size(words.len())])
+    }
+}

@@ -1,0 +1,13 @@
+//! One handle's copy of the ledger: the unflushed segments over a snapshot of the archive.
+
+mod cursor;
+mod found;
+mod pending;
+mod state;
+mod totals;
+
+pub use self::cursor::Cursor;
+pub use self::found::Found;
+pub use self::pending::Locator;
+pub use self::state::{Replica, Standing};
+pub use self::totals::totals;

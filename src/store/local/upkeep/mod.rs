@@ -1,0 +1,104 @@
+//! Upkeep in bounded steps: seal, flush, sweep, and let go of an idle snapshot.
+
+mod edits;
+mod full_disk;
+mod schedule;
+
+use std::time::{Duration, Instant};
+
+pub use self::edits::{flush_all, flush_sealed};
+use self::full_disk::LastResort;
+use self::schedule::{TICK, flush_due, seal_due, sweep_due};
+use super::log::Log;
+use crate::error::{Error, Result};
+use crate::proto::Millis;
+use crate::store::{Effort, Progress};
+
+/// Other processes and a laptop's sleep can make work due without a word.
+const LONGEST_REST: Millis = 60_000;
+/// How long to leave the work to another process that is already at it.
+const YIELD: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub struct Upkeep {
+    used_at: Option<Instant>,
+    /// When a segment was last sealed before it was full.
+    last_seal: Millis,
+    last_resort: LastResort,
+}
+
+impl Upkeep {
+    pub fn maintain(&mut self, log: &Log, effort: Effort) -> Result<Progress> {
+        let lacks_room = log.storage.demand.take_lack_of_room();
+        let head = log.storage.files.head.read()?;
+        if !log.replica().has_seen(head) {
+            log.catch_up()?;
+        }
+
+        let now = log.now()?;
+        let wants_seal = seal_due(&log.replica(), self.last_seal, effort, lacks_room) <= now;
+        let is_behind = !log.replica().sealed.is_empty();
+        // Older segments go first. Otherwise fresh garbage could keep a sweep going for ever.
+        if wants_seal && !is_behind {
+            self.last_seal = now;
+            log.seal()?;
+        }
+        let swept = match self.flush_and_sweep(log, effort, now, lacks_room) {
+            Err(Error::Busy) if effort != Effort::Thorough => {
+                return Ok(Progress { swept: 0, rest: YIELD });
+            }
+            swept => swept?,
+        };
+        if effort != Effort::Thorough && self.is_idle(log) {
+            log.release_memory();
+        }
+
+        let replica = log.replica();
+        let mut due = sweep_due(&replica, effort);
+        if flush_due(&replica, effort).is_some() || wants_seal && is_behind {
+            due = now;
+        } else if effort == Effort::Routine {
+            due = due.min(seal_due(&replica, self.last_seal, effort, false));
+        }
+        let longest = if replica.snapshot.is_some() { TICK } else { LONGEST_REST };
+        Ok(Progress { swept, rest: Duration::from_millis(due.saturating_sub(now).min(longest)) })
+    }
+
+    pub fn compact(&mut self, log: &Log) -> Result<()> {
+        flush_all(log)?;
+        edits::compact(log)?;
+        self.last_resort = LastResort::default();
+        Ok(())
+    }
+
+    fn flush_and_sweep(
+        &mut self,
+        log: &Log,
+        effort: Effort,
+        now: Millis,
+        lacks_room: bool,
+    ) -> Result<u64> {
+        let flushed = edits::flush_oldest(log, effort, now);
+        self.last_resort.note_weight(log);
+        // A sweep goes ahead after a failed flush, since it may make the room that the flush lacks.
+        let is_urgent =
+            effort == Effort::Routine && (lacks_room || matches!(flushed, Err(Error::Full)));
+        let due = sweep_due(&log.replica(), if is_urgent { Effort::Thorough } else { effort });
+        let swept = if due <= now { edits::sweep(log, effort, now) } else { Ok(0) };
+        match (flushed, swept) {
+            (_, Err(Error::Busy)) => Err(Error::Busy),
+            (Err(Error::Full), Ok(swept @ 1..)) => Ok(swept),
+            (Err(Error::Full), Ok(0)) if self.last_resort.compact(log, now) => Ok(0),
+            (flushed, swept) => Ok(flushed? + swept?),
+        }
+    }
+
+    /// Steps can follow each other at once, so a step without callers is not enough.
+    fn is_idle(&mut self, log: &Log) -> bool {
+        if log.storage.demand.take_use() {
+            self.used_at = Some(Instant::now());
+            return false;
+        }
+        self.used_at.is_none_or(|used| used.elapsed() >= log.storage.config.idle_after)
+    }
+}
