@@ -1,5 +1,6 @@
 //! The files under a ledger. The journal and redb both reach the disk through these traits only.
 
+mod filesystem;
 pub(crate) mod os;
 mod patience;
 mod real;

@@ -7,7 +7,7 @@ use std::{fs, io};
 use redb::StorageBackend;
 use redb::backends::FileBackend;
 
-use super::{ByteRange, Disk, File, Sharing, os};
+use super::{ByteRange, Disk, File, Sharing, filesystem};
 use crate::error::{Error, Result};
 
 pub(crate) struct Directory {
@@ -43,14 +43,14 @@ impl Directory {
             refuse_network(parent)?;
             match fs::create_dir(dir) {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
-                _ => os::sync_directory(parent),
+                _ => filesystem::sync_directory(parent),
             }
             .map_err(|error| naming(dir, &error))?;
         }
         let directory = Self::open(path, mode)?;
         if directory.list()?.is_empty() {
             // A mounted volume may belong to someone else. The files are private regardless.
-            let _ = os::set_mode(&directory.path, mode | (mode & 0o444) >> 2);
+            let _ = filesystem::set_mode(&directory.path, mode | (mode & 0o444) >> 2);
         }
         Ok(directory)
     }
@@ -68,7 +68,7 @@ fn naming(path: &Path, error: &io::Error) -> io::Error {
 }
 
 fn refuse_network(path: &Path) -> Result<()> {
-    if os::is_remote(path)? {
+    if filesystem::is_remote(path)? {
         return Err(Error::NetworkFilesystem(path.to_owned()));
     }
     Ok(())
@@ -89,11 +89,11 @@ impl Disk for Directory {
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn File>> {
-        match self.open_with(name, os::private_options().create_new(true)) {
+        match self.open_with(name, filesystem::private_options().create_new(true)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => self.open(name),
             // Set afterwards, so that the umask does not narrow what the user configured.
             created => created.and_then(|file| {
-                os::set_mode(&self.path.join(name), self.mode)?;
+                filesystem::set_mode(&self.path.join(name), self.mode)?;
                 Ok(file)
             }),
         }
@@ -104,8 +104,8 @@ impl Disk for Directory {
     }
 
     fn sync(&self) -> io::Result<()> {
-        os::sync_directory(&self.path)?;
-        match self.path.parent().map(os::sync_directory) {
+        filesystem::sync_directory(&self.path)?;
+        match self.path.parent().map(filesystem::sync_directory) {
             // A parent that we may not read is one in which someone else made this directory.
             Some(Err(error)) if error.kind() != io::ErrorKind::PermissionDenied => Err(error),
             _ => Ok(()),
@@ -113,7 +113,8 @@ impl Disk for Directory {
     }
 
     fn usage(&self) -> io::Result<u64> {
-        let size = |entry: io::Result<fs::DirEntry>| Ok(os::space_taken(&entry?.metadata()?));
+        let size =
+            |entry: io::Result<fs::DirEntry>| Ok(filesystem::space_taken(&entry?.metadata()?));
         fs::read_dir(&self.path)?.map(size).sum()
     }
 
