@@ -83,14 +83,6 @@ pub enum Error {
     /// A PostgreSQL URL cannot be used, for the reason inside, which does not quote it.
     InvalidUrl(String),
 
-    /// A [`Builder`](crate::Builder) option was set that this kind of ledger cannot honour.
-    UnsupportedOption {
-        /// The name of the builder's method.
-        option: &'static str,
-        /// Where the ledger is: "a directory" or "PostgreSQL".
-        store: &'static str,
-    },
-
     /// There is no ledger to open.
     NotFound(PathBuf),
 
@@ -174,10 +166,6 @@ impl fmt::Display for Error {
                 "this ledger was opened by another process; open it again after forking",
             ),
             Self::InvalidUrl(why) => write!(f, "the PostgreSQL URL is not usable: {why}"),
-            Self::UnsupportedOption { option, store } => write!(
-                f,
-                "the option `{option}` does not apply to a ledger in {store}; leave it out"
-            ),
             Self::NotFound(path) => write!(f, "there is no ledger at {}", path.display()),
             Self::NotALedger(path) => write!(
                 f,

@@ -190,6 +190,10 @@ impl Builder {
         temporary: Option<tempfile::TempDir>,
     ) -> Result<Ledger> {
         let _span = tracing::debug_span!("onceledger.open", path = %path.display()).entered();
+        #[cfg(feature = "postgres")]
+        if self.lease.is_some() {
+            return Err(Error::Unsupported("`lease` is only for PostgreSQL; leave it out"));
+        }
         let alarm = Alarm::new();
         let options = Options { wake: alarm.ringer(), ..self.store_options()? };
         let store = local::open(path, options, self.directory, create)?;

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::{Builder, Ledger};
 use crate::driver::{Alarm, Mode, block_on};
-use crate::error::Result;
-use crate::store::postgres::{self, Address, Options, PostgresStore};
+use crate::error::{Error, Result};
+use crate::store::postgres::{self, PostgresOptions, PostgresStore};
+use crate::store::{DirectoryOptions, Options};
 
 const LEASE: Duration = Duration::from_secs(15);
 
@@ -14,7 +15,8 @@ impl Builder {
     /// In PostgreSQL, how long this handle's claims outlast its last word with the server. After
     /// that, other handles find them in doubt. The handle renews its lease by itself.
     ///
-    /// The default is 15 seconds, and the range is from 100 milliseconds to a day.
+    /// The default is 15 seconds, and the range is from 100 milliseconds to a day. A ledger in a
+    /// directory needs no lease, and refuses this option.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.lease = Some(lease.clamp(Duration::from_millis(100), Duration::from_hours(24)));
         self
@@ -27,15 +29,17 @@ impl Builder {
     /// `PGPASSWORD` stands in for a password that the URL lacks.
     ///
     /// A dead holder's keys are in doubt once its [`lease`](Self::lease) ends, and not at once.
-    /// The options about files, [`max_size`](Self::max_size) among them, have no effect.
+    /// [`cache_size`](Self::cache_size) bounds the memory for the records of held keys, and
+    /// [`file_mode`](Self::file_mode) applies to backups. The other options about files are refused.
     /// `docs/postgres.md` has all that differs from a ledger in a directory.
     ///
     /// # Errors
     ///
-    /// [`InvalidUrl`](crate::Error::InvalidUrl), and [`Io`](crate::Error::Io) if the server
-    /// cannot be reached or turns the user down. [`NotALedger`](crate::Error::NotALedger) and
-    /// [`NewerFormat`](crate::Error::NewerFormat) leave the schema untouched. No error quotes the
-    /// URL.
+    /// [`InvalidUrl`](Error::InvalidUrl), and [`Io`](Error::Io) if the server
+    /// cannot be reached or turns the user down. [`NotALedger`](Error::NotALedger),
+    /// [`NewerFormat`](Error::NewerFormat), [`OlderRelease`](Error::OlderRelease) and
+    /// [`Unsupported`](Error::Unsupported) leave the schema untouched. No error quotes
+    /// the URL.
     pub fn connect(self, url: impl AsRef<str>) -> Result<Ledger> {
         self.open_postgres(url.as_ref(), true)
     }
@@ -44,7 +48,7 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// [`NotFound`](crate::Error::NotFound), and those of [`connect`](Self::connect).
+    /// [`NotFound`](Error::NotFound), and those of [`connect`](Self::connect).
     pub fn connect_existing(self, url: impl AsRef<str>) -> Result<Ledger> {
         self.open_postgres(url.as_ref(), false)
     }
@@ -65,21 +69,17 @@ impl Builder {
 
     fn open_postgres(self, url: &str, create: bool) -> Result<Ledger> {
         let _span = tracing::debug_span!("onceledger.connect").entered();
-        let store = PostgresStore::connect(Address::parse(url)?, self.postgres_options()?, create)?;
-        self.start(Arc::new(store), Alarm::new(), None)
-    }
-
-    fn postgres_options(&self) -> Result<Options> {
-        let config = self.store_options()?;
-        Ok(Options {
-            owner: config.entropy.draw().cast_signed(),
-            ledger_id: config.entropy.draw().cast_signed(),
-            clock: config.clock,
-            pid: config.pid,
-            actor: config.actor,
-            busy_timeout: config.busy_timeout,
-            lease: self.lease.unwrap_or(LEASE),
-        })
+        let DirectoryOptions { cache_size, file_mode, .. } = self.directory;
+        if self.directory != (DirectoryOptions { cache_size, file_mode, ..Default::default() }) {
+            return Err(Error::Unsupported(
+                "`max_size`, `segment_size` and the options about disks are only for a ledger in a \
+                 directory; leave them out",
+            ));
+        }
+        let alarm = Alarm::new();
+        let options = Options { wake: alarm.ringer(), ..self.store_options()? };
+        let own = PostgresOptions { lease: self.lease.unwrap_or(LEASE), cache_size };
+        self.start(Arc::new(PostgresStore::connect(url, options, &own, create)?), alarm, None)
     }
 }
 
@@ -128,7 +128,7 @@ impl Ledger {
     ///
     /// # Errors
     ///
-    /// [`NotEmpty`](crate::Error::NotEmpty) if a ledger is there already, and those of
+    /// [`NotEmpty`](Error::NotEmpty) if a ledger is there already, and those of
     /// [`Builder::connect`].
     pub fn copy_to_postgres(&self, url: impl AsRef<str>) -> Result<u64> {
         block_on(self.copy_to_postgres_in(Mode::Blocking, url.as_ref().to_owned()))
@@ -143,7 +143,7 @@ impl Ledger {
     async fn copy_to_postgres_in(&self, mode: Mode, url: String) -> Result<u64> {
         let builder = self.0.options.clone();
         self.with_store(mode, move |store| {
-            postgres::import(Address::parse(&url)?, &builder.postgres_options()?, || store.export())
+            postgres::import(&url, &builder.store_options()?, || store.export())
         })
         .await
     }

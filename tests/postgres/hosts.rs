@@ -1,13 +1,13 @@
 //! Many handles on one ledger, as on many hosts.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use onceledger::{Acceptance, Claim, Ledger, ManualClock, Outcome, Payload, Request, State};
 use parking_lot::Mutex;
 
 use crate::site::Site;
-use crate::support::{ANY, HOUR, MILLI, WEEK, eventually, fill, granted, state};
+use crate::support::{ANY, HOUR, WEEK, eventually, fill, granted};
 
 fn on_hosts<T: Send>(
     site: &Site,
@@ -68,16 +68,7 @@ fn stall_and_overtake(keys: &[&str]) {
     let site = Site::new();
     let [slow, fast] =
         ["slow", "fast"].map(|name| site.open(Ledger::builder().actor(name)).scope("s"));
-    site.sql(
-        "CREATE TABLE @.go ();
-        CREATE FUNCTION @.stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-            WHILE position('slow' IN NEW.record) > 0 AND NOT EXISTS (TABLE @.go) LOOP
-                PERFORM pg_sleep(0.01);
-            END LOOP;
-            RETURN NEW;
-        END $$;
-        CREATE TRIGGER stall BEFORE INSERT ON @.keys FOR EACH ROW EXECUTE FUNCTION @.stall()",
-    );
+    site.stall_inserts_by("slow");
     std::thread::scope(|threads| {
         let stalled =
             threads.spawn(|| granted(slow.claim_many(keys.iter().map(|key| (key, ANY))).remove(0)));
@@ -85,7 +76,7 @@ fn stall_and_overtake(keys: &[&str]) {
         let overtaker = granted(fast.claim("k", ANY));
         let token = overtaker.token();
         overtaker.release().unwrap();
-        site.sql("INSERT INTO @.go DEFAULT VALUES");
+        site.end_stall();
 
         let attempt = stalled.join().unwrap();
         assert!(attempt.token() > token);
@@ -142,27 +133,8 @@ fn hosts_that_sweep_at_once_delete_each_key_once() {
     assert_eq!(swept.iter().sum::<u64>(), 9000);
     assert_eq!(ledger.stats().unwrap().scopes["s"].completed, 100);
     assert!(ledger.verify().unwrap().is_sound());
-    eventually("receipts are cleared", || site.sql("SELECT count(*) FROM @.receipts") == "0");
+    eventually("commits are folded", || site.sql("SELECT count(*) FROM @.commits") == "0");
     assert_eq!(ledger.stats().unwrap().scopes["s"].completed, 100);
-}
-
-#[test]
-fn time_is_the_databases() {
-    let site = Site::new();
-    let scope = site.open(Ledger::builder().janitor(false)).scope("s");
-    fill(&scope, 0..1);
-    let month = 30 * 24 * HOUR;
-    site.sql(&format!(
-        "CREATE OR REPLACE FUNCTION @.now() RETURNS bigint LANGUAGE sql AS
-        'SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint + {}'",
-        month.as_millis()
-    ));
-    let earliest = SystemTime::now() + month - HOUR;
-    fill(&scope, 0..2);
-    assert!(scope.list().all(|entry| entry.unwrap().created_at > earliest));
-
-    fill(&scope.retention(50 * MILLI), 2..3);
-    eventually("the key expires", || state(&scope, "2").is_none());
 }
 
 #[test]
@@ -174,7 +146,7 @@ fn a_claim_a_complete_and_a_replay_are_one_round_trip_each() {
         ledger.scope("s").run("the-key", ANY, |_| anyhow::Ok(Outcome::Done(7))).unwrap();
     }
     assert_eq!(proxy.requests_with("the-key"), 3);
-    assert_eq!(proxy.requests_with(".lock($1"), 0);
+    assert_eq!(proxy.requests_with(".lock_rows($1"), 0);
 }
 
 #[test]

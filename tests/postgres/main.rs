@@ -8,12 +8,18 @@
 mod behaviour;
 #[cfg(feature = "cli")]
 mod cli;
+mod clock;
 mod copying;
+mod expiry;
 mod harness;
 mod hosts;
 mod leases;
+mod migration;
+mod opening;
 mod outages;
 mod pooler;
+#[path = "../recipes/mod.rs"]
+mod recipes;
 mod schema;
 mod secrets;
 mod site;

@@ -24,9 +24,9 @@ fn a_schema_with_other_tables_or_a_newer_format_is_left_untouched() {
 
     let newer = Site::new();
     drop(newer.open(Ledger::builder()));
-    newer.sql("UPDATE @.ledger SET format = 2");
-    assert!(matches!(Ledger::connect(newer.url()), Err(Error::NewerFormat { version: 2, .. })));
-    assert_eq!(newer.sql("SELECT count(*) FROM @.handles"), "0");
+    newer.sql("UPDATE @.ledger SET format = 3");
+    assert!(matches!(Ledger::connect(newer.url()), Err(Error::NewerFormat { version: 3, .. })));
+    assert_eq!(newer.sql("SELECT count(*) FROM @.leases"), "0");
 }
 
 #[test]

@@ -12,9 +12,15 @@ use crate::support::{ANY, granted};
 #[track_caller]
 fn discreet_error(url: &str) -> Error {
     let error = Ledger::connect(url).unwrap_err();
-    let shown = format!("{error} {error:?}");
-    assert!(!shown.contains("hunter2") && !shown.contains("sesame"), "{shown}");
+    for cause in causes(&error) {
+        let shown = format!("{cause} {cause:?}");
+        assert!(!shown.contains("hunter2") && !shown.contains("sesame"), "{shown}");
+    }
     error
+}
+
+fn causes(error: &Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
 }
 
 #[test]
@@ -24,7 +30,8 @@ fn a_bad_url_is_refused_without_being_quoted() {
         format!("mysql://ledger:hunter2@{server}/postgres"),
         format!("postgres://ledger:hunter2@sesame@{server}/postgres"),
         format!("postgres://ledger:hunter2/sesame@{server}/postgres"),
-        format!("postgres://{server}/postgres?password=hunter2@sesame"),
+        format!("postgres://{server}?password=hunter2@sesame"),
+        format!("postgres://127.0.0.1:{}/hunter2?sesame=1@{server}/postgres", SERVER.port),
         format!("postgres://{server}/postgres?password=hunter2&sesame=1"),
         format!("postgres://{server}/postgres?sslmode=hunter2"),
         format!("postgres://{server}/postgres?schema=hunter2%22;"),
@@ -40,7 +47,10 @@ fn a_bad_url_is_refused_without_being_quoted() {
 fn a_failure_to_connect_says_why_without_the_password() {
     let wrong = discreet_error(&SERVER.url("s").replace(PASSWORD, "hunter2-wrong"));
     assert!(wrong.to_string().contains("password authentication failed"), "{wrong}");
-    assert!(discreet_error(&url_at(free_port(), "s")).to_string().contains("refused"));
+    let refused = discreet_error(&url_at(free_port(), "s"));
+    let root = causes(&refused).last().and_then(|root| root.downcast_ref::<std::io::Error>());
+    assert_eq!(root.unwrap().kind(), std::io::ErrorKind::ConnectionRefused);
+    assert!(root.unwrap().raw_os_error().is_some());
 }
 
 struct Log(Mutex<String>);

@@ -39,6 +39,24 @@ impl Site {
         (proxy, ledger)
     }
 
+    /// Holds up an actor's writes after their guesses are checked, and before they lock a row.
+    pub fn stall_inserts_by(&self, actor: &str) {
+        self.sql(&format!(
+            "CREATE SEQUENCE @.go;
+            CREATE FUNCTION @.stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                WHILE position('{actor}' IN NEW.record) > 0 AND NOT (SELECT is_called FROM @.go) LOOP
+                    PERFORM pg_sleep(0.01);
+                END LOOP;
+                RETURN NEW;
+            END $$;
+            CREATE TRIGGER stall BEFORE INSERT ON @.keys FOR EACH ROW EXECUTE FUNCTION @.stall()"
+        ));
+    }
+
+    pub fn end_stall(&self) {
+        self.sql("SELECT nextval('@.go')");
+    }
+
     /// An at sign stands for the schema.
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {

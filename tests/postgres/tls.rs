@@ -68,7 +68,27 @@ fn each_mode_checks_what_it_says() {
 }
 
 #[test]
+fn a_version_1_certificate_serves_where_nothing_is_verified() {
+    let server = Server::initialised();
+    server.write("data/server.key", include_str!("version-1.pem"));
+    server.write("data/server.crt", include_str!("version-1.pem"));
+    server.write("data/pg_hba.conf", "hostssl all all 127.0.0.1/32 scram-sha-256");
+    for version in ["TLSv1.2", "TLSv1.3"] {
+        let settings = format!("ssl = on\nssl_max_protocol_version = '{version}'");
+        server.write("data/postgresql.auto.conf", &settings);
+        server.start();
+        for mode in ["sslmode=require&channel_binding=require", "ssl=true", "sslmode=prefer"] {
+            Ledger::connect(format!("{}&{mode}", server.url("s"))).unwrap();
+        }
+        assert!(Ledger::connect(server.url("s") + "&sslmode=verify-full").is_err());
+        server.crash();
+    }
+}
+
+#[test]
 fn a_server_without_tls_is_refused_when_tls_is_required() {
-    let refused = Ledger::connect(crate::site::Site::new().url() + "&sslmode=require");
-    assert!(matches!(refused, Err(Error::Io(why)) if why.to_string().contains("support TLS")));
+    for mode in ["&sslmode=require", "&ssl=true"] {
+        let refused = Ledger::connect(crate::site::Site::new().url() + mode);
+        assert!(matches!(refused, Err(Error::Io(why)) if why.to_string().contains("support TLS")));
+    }
 }

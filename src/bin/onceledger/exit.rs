@@ -69,7 +69,7 @@ impl From<Error> for CliError {
             | Error::TooDeep { .. }
             | Error::InvalidJson(_)
             | Error::InvalidUrl(_)
-            | Error::UnsupportedOption { .. }
+            | Error::Unsupported(_)
             | Error::NotEmpty(_) => Exit::USAGE,
             Error::NotFound(_)
             | Error::NotALedger(_)

@@ -1,20 +1,15 @@
 //! The store for several hosts: one schema of a PostgreSQL database.
 //!
-//! The server keeps rows and the time, and decides nothing. A handle lives for as long as it
-//! renews its lease, which it does in [`maintain`](Store::maintain).
+//! The server keeps rows and a clock, and decides nothing. From the bottom up, `client` talks to
+//! it, `schema` says what it stores, `link` ties one handle to the ledger, and `writer` commits
+//! groups. A handle counts as alive for as long as its `renewer` keeps its lease running.
 
-mod calls;
 mod client;
-mod commit;
-mod draft;
-mod import;
-mod lease;
-mod pool;
-mod row;
+mod link;
+mod renewer;
 mod scan;
 mod schema;
 mod snapshot;
-mod time;
 mod upkeep;
 mod writer;
 
@@ -22,102 +17,57 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-pub(crate) use self::client::Address;
-use self::client::{Connection, Outcome};
-pub(crate) use self::import::import;
-use self::lease::Lease;
-use self::pool::Pool;
-use self::row::Row;
-use self::schema::Found;
-use self::time::Time;
+use self::client::Query;
+use self::link::Link;
+use self::renewer::Renewer;
+use self::scan::Cursor;
+use self::snapshot::Snapshot;
 use self::writer::Writer;
-use super::{Effort, Export, Failure, Filter, Group, Pages, Progress, Store, Totals, Verification};
-use crate::clock::Clock;
-use crate::error::{Error, Result};
-use crate::proto::{Answer, Entry, Facts, Millis, Op, Record, Ticket};
+pub(crate) use self::writer::import;
+use super::{
+    Effort, Export, Failure, Filter, Group, Options, Pages, Progress, Store, Totals, Verification,
+};
+use crate::error::Result;
+use crate::proto::{Answer, Entry, Op};
 
-pub(crate) struct Options {
-    /// Only a manual one is read.
-    pub clock: Clock,
-    /// Random, as is the next.
-    pub owner: i64,
-    /// For the ledger, if it has to be made.
-    pub ledger_id: i64,
-    pub pid: u32,
-    pub actor: String,
-    pub busy_timeout: Duration,
+/// How long upkeep rests when it finds nothing more to do.
+const REST: Duration = Duration::from_secs(3);
+
+/// The options that a ledger in PostgreSQL takes besides the common ones.
+pub(crate) struct PostgresOptions {
     pub lease: Duration,
+    /// The memory for the rows of keys that the handle holds.
+    pub cache_size: usize,
 }
 
 pub(crate) struct PostgresStore {
-    pool: Pool,
-    ledger_id: i64,
-    owner: i64,
-    pid: u32,
-    actor: String,
-    busy_timeout: Duration,
-    time: Time,
-    lease: Lease,
+    link: Arc<Link>,
+    renewer: Renewer,
     writer: Mutex<Writer>,
 }
 
 impl PostgresStore {
-    pub(crate) fn connect(address: Address, options: Options, create: bool) -> Result<Self> {
-        let Options { clock, owner, mut ledger_id, pid, actor, busy_timeout, lease } = options;
-        let pool = Pool::new(address, busy_timeout);
-        let mut connection = pool.dial()?;
-        match schema::find(&mut connection, &pool.address)? {
-            Found::Ledger(id) => ledger_id = id,
-            Found::Nothing { has_schema } if create => {
-                schema::create(&mut connection, has_schema, ledger_id, None)?;
-            }
-            Found::Nothing { .. } => return Err(Error::NotFound(schema::label(&pool.address))),
-        }
-        connection.commit(None)?;
-
-        let (time, lease, writer) = (Time::new(&clock), Lease::new(lease), Mutex::default());
-        let store = Self { pool, ledger_id, owner, pid, actor, busy_timeout, time, lease, writer };
-        store.renew(&mut connection)?;
-        store.pool.keep(connection);
-        Ok(store)
-    }
-
-    /// Runs `work`, again on a new connection if need be, for up to the busy timeout.
-    fn retry<T>(&self, work: impl FnMut(&mut Connection) -> Outcome<T>) -> Result<T> {
-        self.pool.retry(self.busy_timeout, |fresh| self.check_history(fresh).map(drop), work)
-    }
-
-    /// What the rows of this handle's `serial`th commit carry. Never zero, which means absent.
-    fn version(&self, serial: i64) -> i64 {
-        xxh3_64_with_seed(&serial.to_le_bytes(), self.owner()).cast_signed() | 1
-    }
-
-    fn owns(&self, ticket: Ticket) -> bool {
-        ticket.owner == self.owner()
-    }
-
-    /// Whether `holder`, who holds `row`, is alive.
-    fn lives(&self, holder: Ticket, row: &Row) -> bool {
-        self.owns(holder) || row.lives
-    }
-
-    /// The facts for a decision that writes nothing.
-    fn facts(&self, record: Option<&Record<'_>>, row: &Row, now: Millis) -> Facts<'_> {
-        let holder_lives =
-            record.and_then(Record::hold).is_some_and(|hold| self.lives(hold.ticket, row));
-        Facts { holder_lives, pid: self.pid, actor: &self.actor, ..Facts::at(now) }
+    pub(crate) fn connect(
+        url: &str,
+        options: Options,
+        own: &PostgresOptions,
+        create: bool,
+    ) -> Result<Self> {
+        let wake = options.wake.clone();
+        let link = Arc::new(Link::open(url, options, own.lease, create)?);
+        let renewer = Renewer::start(link.clone(), wake)?;
+        Ok(Self { link, renewer, writer: Mutex::new(Writer::new(own.cache_size)) })
     }
 }
 
 impl Store for PostgresStore {
     fn owner(&self) -> u64 {
-        self.owner.cast_unsigned()
+        self.link.owner.cast_unsigned()
     }
 
     fn apply(&self, group: &Group<'_>) -> Result<Vec<Result<Answer>>, Failure> {
-        self.commit(group)
+        self.writer.lock().apply(&self.link, group)
     }
 
     /// Any host can expire a key, so no answer is certain without asking, and asking is cheaper
@@ -127,31 +77,52 @@ impl Store for PostgresStore {
     }
 
     fn scan(self: Arc<Self>, filter: Filter) -> Pages<'static, Entry> {
-        self.entries(filter)
+        let mut cursor = Cursor::new(filter);
+        Box::new(std::iter::from_fn(move || cursor.next_entries(&self.link).transpose()))
     }
 
     fn totals(&self) -> Result<Totals> {
-        self.retry(|connection| self.count_all(connection))
+        self.link.retry(|connection| upkeep::totals(connection, &self.link))
     }
 
     fn maintain(&self, effort: Effort) -> Result<Progress> {
-        self.step(effort)
+        let link = &*self.link;
+        // Only the janitor reports for the renewer. A sweep that a user asks for has its own result.
+        if effort != Effort::Thorough {
+            self.renewer.take_failure()?;
+        }
+        let (mut swept, mut has_more) = (0, false);
+        if effort != Effort::Minimal {
+            (swept, has_more) = link.retry(|connection| upkeep::sweep(connection, link))?;
+        }
+        if effort != Effort::Minimal || link.has_committed() {
+            has_more |= link.retry(|connection| upkeep::fold_commits(connection, link))?;
+        }
+        Ok(Progress { swept, rest: if has_more { Duration::ZERO } else { REST } })
     }
 
     fn export(&self) -> Result<Export<'_>> {
-        self.freeze()
+        Ok(Snapshot::take(&self.link)?.export(self.link.time.now())?)
     }
 
     fn verify(&self) -> Result<Verification> {
-        self.check_all()
+        let mut report = Verification::default();
+        let checked = Snapshot::take(&self.link).and_then(|snapshot| snapshot.verify(&mut report));
+        report.note(checked.map_err(Into::into))?;
+        Ok(report)
     }
 
+    /// Unlike `VACUUM FULL`, `CLUSTER` runs in a transaction, and so under its timeouts.
     fn compact(&self) -> Result<()> {
-        self.retry(upkeep::compact)
+        self.link.retry(|connection| {
+            let size = schema::disk_bytes(connection)?;
+            let rewrite = Query::new("CLUSTER @.keys USING keys_pkey").weighing(size);
+            connection.transact(rewrite).map(drop)
+        })
     }
 
-    /// It does not wait for a server that is down: the lease runs out anyway.
     fn close(&self) -> Result<()> {
-        self.pool.retry(Duration::ZERO, |_| Ok(()), |connection| self.resign(connection))
+        self.renewer.stop();
+        self.link.resign()
     }
 }

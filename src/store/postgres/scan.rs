@@ -1,13 +1,11 @@
 //! Reads rows a page at a time, in the order of their ids, with nothing held between pages.
 
-use std::sync::Arc;
-
-use super::PostgresStore;
-use super::client::{Connection, Outcome, Query};
-use super::row::{Id, Row, state_name};
+use super::client::{Connection, Fault, Query};
+use super::link::{Link, Moment};
+use super::schema::{Id, Row, state_name};
 use crate::error::Result;
 use crate::proto::{Entry, State, observe};
-use crate::store::{Filter, Pages};
+use crate::store::Filter;
 
 pub(super) const PAGE_ROWS: usize = 256;
 const PAGE_BYTES: usize = 1 << 20;
@@ -16,7 +14,7 @@ const PAGE_BYTES: usize = 1 << 20;
 /// They begin as a `reply` does, and end with the columns of a `Filing`.
 pub(super) fn page(picked: &str) -> Query<'static> {
     Query::new(format!(
-        "SELECT id, version, token, place, record, lives, @.now(),
+        "SELECT id, version, token, place, record, lives, @.wall(),
             expires, holder, ticket, due, state, queue
         FROM (
             SELECT stored.*, rank, sum(octet_length(record)) OVER (
@@ -29,77 +27,68 @@ pub(super) fn page(picked: &str) -> Query<'static> {
 
 /// A walk through the ids of a scope.
 pub(super) struct Cursor {
+    filter: Filter,
     after: Id,
-    before: Id,
-    /// The stored states to look in; `None` for all.
-    states: Option<Vec<&'static str>>,
 }
 
 impl Cursor {
-    pub(super) fn new(filter: &Filter) -> Self {
-        let scope = filter.scope.as_bytes();
-        // A key that is stored as in progress is in doubt if its holder is dead or late.
-        let may_match = |&state: &State| {
-            filter.wants(state) || state == State::InProgress && filter.wants(State::InDoubt)
-        };
-        let unsettled = [State::Accepted, State::InProgress, State::InDoubt, State::Paused];
-        let wants_settled = filter.wants(State::Completed) || filter.wants(State::Refused);
-        Self {
-            after: scope.to_vec(),
-            before: [scope, &[0xFF]].concat(),
-            states: (!wants_settled)
-                .then(|| unsettled.into_iter().filter(may_match).map(state_name).collect()),
-        }
+    pub(super) fn new(filter: Filter) -> Self {
+        Self { after: filter.scope.as_bytes().to_vec(), filter }
     }
 
-    /// Empty at the end.
-    pub(super) fn next(
-        &mut self,
+    /// The stored states to look in; `None` for all.
+    fn states(&self) -> Option<Vec<&'static str>> {
+        let wants = |state| self.filter.wants(state);
+        // A key that is stored as in progress is in doubt if its holder is dead or late.
+        let may_match =
+            |&state: &State| wants(state) || state == State::InProgress && wants(State::InDoubt);
+        let unsettled = [State::Accepted, State::InProgress, State::InDoubt, State::Paused];
+        (!wants(State::Completed) && !wants(State::Refused))
+            .then(|| unsettled.into_iter().filter(may_match).map(state_name).collect())
+    }
+
+    /// The page after the last one that was [passed](Self::pass), which is empty at the end.
+    pub(super) fn read(
+        &self,
         connection: &mut Connection,
-    ) -> Outcome<Vec<tokio_postgres::Row>> {
+    ) -> Result<Vec<tokio_postgres::Row>, Fault> {
+        let (states, before) = (self.states(), [self.filter.scope.as_bytes(), &[0xFF]].concat());
         let range = format!("id > $1 AND id < $2 ORDER BY id LIMIT {PAGE_ROWS}");
-        let query = page(&match self.states {
+        let query = page(&match states {
             None => format!("SELECT id, id AS rank FROM @.keys WHERE {range}"),
             Some(_) => format!(
                 "SELECT id, id AS rank FROM unnest($3) AS wanted, LATERAL (
-                    SELECT id FROM @.keys WHERE expires IS NULL AND state = wanted AND {range}
+                    SELECT id FROM @.keys
+                    WHERE state NOT IN ('completed', 'refused', 'mark') AND state = wanted AND {range}
                 ) AS found ORDER BY id LIMIT {PAGE_ROWS}"
             ),
         });
-        let query = query.bind(self.after.as_slice()).bind(self.before.as_slice());
-        let rows = connection.query(query.bind(self.states.clone()))?;
-        if let Some(last) = rows.last() {
-            self.after = last.try_get(0)?;
-        }
-        Ok(rows)
-    }
-}
-
-impl PostgresStore {
-    pub(super) fn entries(self: Arc<Self>, filter: Filter) -> Pages<'static, Entry> {
-        let mut cursor = Cursor::new(&filter);
-        Box::new(std::iter::from_fn(move || self.next_entries(&mut cursor, &filter).transpose()))
+        connection.query(query.bind(self.after.as_slice()).bind(before).bind(states))
     }
 
-    fn next_entries(&self, cursor: &mut Cursor, filter: &Filter) -> Result<Option<Vec<Entry>>> {
-        let mut now = 0;
-        let rows = self.retry(|connection| {
-            let rows = cursor.next(connection)?;
-            if let Some(last) = rows.last() {
-                now = self.time.hear(last.try_get(6)?);
-            }
-            rows.iter().map(Row::read).collect::<Outcome<Vec<_>>>()
+    pub(super) fn pass(&mut self, id: Id) {
+        self.after = id;
+    }
+
+    pub(super) fn next_entries(&mut self, link: &Link) -> Result<Option<Vec<Entry>>> {
+        let (rows, now) = link.retry(|connection| {
+            let asked = Moment::now();
+            let rows = self.read(connection)?;
+            let now = rows.last().map_or(Ok(0), |last| link.time.hear(last.try_get(6)?, asked))?;
+            Ok((rows.iter().map(Row::read).collect::<Result<Vec<_>, _>>()?, now))
         })?;
-        let mut entries = Vec::new();
-        for (id, row) in &rows {
-            let mut seen = row.record(id)?;
-            let facts = self.facts(seen.as_ref(), row, now);
-            observe(&mut seen, &facts);
-            entries.extend(
-                seen.filter(|seen| filter.wants(seen.state()))
-                    .map(|seen| seen.entry(facts.viewpoint())),
-            );
+        if rows.is_empty() {
+            return Ok(None);
         }
-        Ok((!rows.is_empty()).then_some(entries))
+        let mut entries = Vec::new();
+        for (id, row) in rows {
+            let mut seen = row.record(&id)?;
+            let facts = link.facts(seen.as_ref(), &row, now);
+            observe(&mut seen, &facts);
+            let wanted = seen.filter(|seen| self.filter.wants(seen.state()));
+            entries.extend(wanted.map(|seen| seen.entry(facts.viewpoint())));
+            self.pass(id);
+        }
+        Ok(Some(entries))
     }
 }

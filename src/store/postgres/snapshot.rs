@@ -2,14 +2,16 @@
 
 use std::collections::VecDeque;
 
-use super::client::{Connection, Outcome, Query, only};
-use super::row::{Filing, Id, Row};
+use super::client::{Connection, Fault, Query, only};
+use super::link::Link;
 use super::scan::{Cursor, PAGE_ROWS, page};
-use super::{PostgresStore, upkeep};
+use super::schema::{self, Filing, Id, Row};
+use super::upkeep;
 use crate::error::{Error, Result};
+use crate::proto::Millis;
 use crate::store::{Counters, Export, Filter, ScopeCounters, Verification};
 
-struct Snapshot {
+pub(super) struct Snapshot {
     connection: Connection,
     counters: ScopeCounters,
     next_token: i64,
@@ -19,33 +21,45 @@ struct Snapshot {
 }
 
 impl Snapshot {
-    fn take(store: &PostgresStore) -> Outcome<Self> {
-        let mut connection = store.pool.dial()?;
-        store.check_history(&mut connection)?;
+    pub(super) fn take(link: &Link) -> Result<Self, Fault> {
+        let mut connection = link.dial()?;
         connection.begin_snapshot()?;
         // A sequence stands outside snapshots, so this is past every token in this one.
-        let present = Query::new("SELECT last_value + 1, @.now() FROM @.numbers");
-        let present = only(connection.query(present)?)?;
-        store.time.hear(present.try_get(1)?);
+        let next = only(connection.query(Query::new("SELECT last_value + 1 FROM @.numbers"))?)?;
         Ok(Self {
             counters: upkeep::counters(&mut connection)?,
-            next_token: present.try_get(0)?,
+            next_token: next.try_get(0)?,
             queued: VecDeque::new(),
-            cursor: Cursor::new(&Filter::default()),
+            cursor: Cursor::new(Filter::default()),
             connection,
         })
     }
 
-    fn list_queued(&mut self) -> Outcome<()> {
+    pub(super) fn export(mut self, now: Millis) -> Result<Export<'static>, Fault> {
         let queued = Query::new("SELECT id FROM @.keys WHERE queue IS NOT NULL ORDER BY place")
-            .weighing(upkeep::disk_bytes(&mut self.connection)? / 16);
+            .weighing(schema::disk_bytes(&mut self.connection)? / 16);
         for row in self.connection.query(queued)? {
             self.queued.push_back(row.try_get(0)?);
         }
-        Ok(())
+        Ok(Export {
+            now,
+            next_token: self.next_token.unsigned_abs(),
+            counters: std::mem::take(&mut self.counters),
+            records: Box::new(std::iter::from_fn(move || {
+                self.next_records().map_err(Error::from).transpose()
+            })),
+        })
     }
 
-    fn next_records(&mut self) -> Outcome<Option<Vec<Vec<u8>>>> {
+    fn next_page(&mut self) -> Result<Vec<tokio_postgres::Row>, Fault> {
+        let rows = self.cursor.read(&mut self.connection)?;
+        if let Some(last) = rows.last() {
+            self.cursor.pass(last.try_get(0)?);
+        }
+        Ok(rows)
+    }
+
+    fn next_records(&mut self) -> Result<Option<Vec<Vec<u8>>>, Fault> {
         let are_queued = !self.queued.is_empty();
         let rows = if are_queued {
             let ids: Vec<_> = self.queued.iter().take(PAGE_ROWS).map(Vec::as_slice).collect();
@@ -57,7 +71,7 @@ impl Snapshot {
             self.queued.drain(..rows.len());
             rows
         } else {
-            self.cursor.next(&mut self.connection)?
+            self.next_page()?
         };
 
         let mut records = Vec::new();
@@ -71,10 +85,10 @@ impl Snapshot {
         Ok((!rows.is_empty()).then_some(records))
     }
 
-    fn check(mut self, report: &mut Verification) -> Outcome<()> {
-        let mut uncounted = self.counters;
+    pub(super) fn verify(mut self, report: &mut Verification) -> Result<(), Fault> {
+        let mut uncounted = std::mem::take(&mut self.counters);
         loop {
-            let rows = self.cursor.next(&mut self.connection)?;
+            let rows = self.next_page()?;
             if rows.is_empty() {
                 break;
             }
@@ -83,11 +97,13 @@ impl Snapshot {
                 let Some(record) = report.note(row.record(&id))?.flatten() else {
                     continue;
                 };
-                uncounted.add(record.name.top_scope(), Counters::of(record.state(), -1));
+                if !record.name.is_mark() {
+                    uncounted.add(record.name.top_scope(), Counters::of(record.state(), -1));
+                }
                 if Filing::of(&record) == filing(stored)?
                     && (0..self.next_token).contains(&row.token)
                 {
-                    report.records += 1;
+                    report.records += u64::from(!record.name.is_mark());
                 } else {
                     let damage = Error::damaged("keys", "a row disagrees with its record");
                     report.note::<()>(Err(damage))?;
@@ -101,7 +117,7 @@ impl Snapshot {
     }
 }
 
-fn filing(row: &tokio_postgres::Row) -> Outcome<Filing<'_>> {
+fn filing(row: &tokio_postgres::Row) -> Result<Filing<'_>, Fault> {
     Ok(Filing {
         expires: row.try_get("expires")?,
         holder: row.try_get("holder")?,
@@ -110,26 +126,4 @@ fn filing(row: &tokio_postgres::Row) -> Outcome<Filing<'_>> {
         state: row.try_get("state")?,
         queue: row.try_get("queue")?,
     })
-}
-
-impl PostgresStore {
-    pub(super) fn freeze(&self) -> Result<Export<'_>> {
-        let mut snapshot = Snapshot::take(self)?;
-        snapshot.list_queued()?;
-        Ok(Export {
-            now: self.time.now(),
-            next_token: snapshot.next_token.unsigned_abs(),
-            counters: std::mem::take(&mut snapshot.counters),
-            records: Box::new(std::iter::from_fn(move || {
-                snapshot.next_records().map_err(Error::from).transpose()
-            })),
-        })
-    }
-
-    pub(super) fn check_all(&self) -> Result<Verification> {
-        let mut report = Verification::default();
-        let checked = Snapshot::take(self).and_then(|snapshot| snapshot.check(&mut report));
-        report.note(checked.map_err(Error::from))?;
-        Ok(report)
-    }
 }

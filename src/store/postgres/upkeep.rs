@@ -1,17 +1,18 @@
-//! Renewing, sweeping and counting. Each step is bounded, and skips rows that others have locked,
+//! Sweeping and counting. Each step is bounded, and skips rows that others have locked,
 //! so any number of hosts can take it at once.
 
-use std::time::Duration;
-
-use super::PostgresStore;
-use super::client::{Connection, Outcome, Query, only};
-use super::lease::REMEMBERED;
-use crate::error::Result;
-use crate::store::{Counters, Effort, Progress, ScopeCounters, Totals};
+use super::client::{Connection, Fault, Query, only};
+use super::link::{Link, REMEMBERED};
+use super::schema::{self, column};
+use crate::store::{Counters, ScopeCounters, Totals};
 
 const SWEEP_ROWS: i64 = 2_000;
 const SWEEP_BYTES: i64 = 32 << 20;
 const FOLD_ROWS: i64 = 20_000;
+
+/// It takes the earlier of the handle's time and the server's, so that neither clock can be wrong
+/// enough to expire a key.
+const EXPIRED: &str = "expires <= (SELECT least($1, @.wall() + $2))";
 
 const SUMS: &str = "scope, sum(completed)::bigint, sum(refused)::bigint, \
     sum(duplicates)::bigint, sum(mismatches)::bigint";
@@ -28,11 +29,11 @@ fn count(changes: &str) -> String {
     )
 }
 
-pub(super) fn counters(connection: &mut Connection) -> Outcome<ScopeCounters> {
+pub(super) fn counters(connection: &mut Connection) -> Result<ScopeCounters, Fault> {
     let sums = Query::new(format!(
         "SELECT {SUMS} FROM (
             TABLE @.counters
-            UNION ALL SELECT tallies.* FROM @.receipts, @.tallies(scopes, counts)
+            UNION ALL SELECT tallies.* FROM @.commits, @.tallies(scopes, counts)
         ) AS parts GROUP BY scope"
     ));
     let mut scopes = ScopeCounters::default();
@@ -48,100 +49,64 @@ pub(super) fn counters(connection: &mut Connection) -> Outcome<ScopeCounters> {
     Ok(scopes)
 }
 
-pub(super) fn disk_bytes(connection: &mut Connection) -> Outcome<u64> {
-    let size = Query::new(
-        "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
-        WHERE relnamespace = '@'::regnamespace AND relkind = 'r'",
-    );
-    Ok(only(connection.query(size)?)?.try_get::<_, i64>(0)?.unsigned_abs())
-}
-
-impl PostgresStore {
-    pub(super) fn step(&self, effort: Effort) -> Result<Progress> {
-        let is_due = self.lease.until_due().is_zero();
-        if is_due {
-            self.retry(|connection| self.renew(connection))?;
-        }
-        let (mut swept, mut has_more) = (0, false);
-        if effort != Effort::Minimal {
-            (swept, has_more) = self.retry(|connection| self.sweep(connection))?;
-        }
-        // A handle may close before it ever renews, so every sweep clears what others left too.
-        if is_due || effort != Effort::Minimal {
-            has_more |= self.retry(fold_receipts)?;
-        }
-        let rest = self.lease.until_due().max(Duration::from_millis(1));
-        Ok(Progress { swept, rest: if has_more { Duration::ZERO } else { rest } })
-    }
-
-    /// Gives the number of keys deleted, and whether more are waiting.
-    fn sweep(&self, connection: &mut Connection) -> Outcome<(u64, bool)> {
-        let sweep = Query::new(format!(
-            "WITH expired AS MATERIALIZED (
-                SELECT id, coalesce(octet_length(record), 0) AS size FROM @.keys
-                WHERE expires <= (SELECT coalesce($1, @.now()))
-                ORDER BY expires LIMIT {SWEEP_ROWS} FOR UPDATE SKIP LOCKED
-            ), gone AS (
-                DELETE FROM @.keys WHERE id = ANY (ARRAY(
-                    SELECT id FROM (
-                        SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before
-                        FROM expired
-                    ) AS sized WHERE before < {SWEEP_BYTES}))
-                RETURNING substring(id FOR greatest(position(decode('ff', 'hex') IN id), 1) - 1) AS scope,
-                    -(state = 'completed')::int AS completed, -(state = 'refused')::int AS refused,
-                    0 AS duplicates, 0 AS mismatches
-            ), counted AS ({})
-            SELECT (SELECT count(*) FROM gone), (SELECT count(*) FROM expired)",
+/// Deletes expired keys and forgotten doubts. Gives their number, and whether more are waiting.
+pub(super) fn sweep(connection: &mut Connection, link: &Link) -> Result<(u64, bool), Fault> {
+    let sweep = Query::new(format!(
+        "WITH expired AS MATERIALIZED (
+            SELECT id, coalesce(octet_length(record), 0) AS size FROM @.keys
+            WHERE {EXPIRED} ORDER BY expires LIMIT {SWEEP_ROWS} FOR UPDATE SKIP LOCKED
+        ), gone AS (
+            DELETE FROM @.keys WHERE id = ANY (ARRAY(
+                SELECT id FROM (
+                    SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before
+                    FROM expired
+                ) AS sized WHERE before < {SWEEP_BYTES}))
+            RETURNING substring(id FOR greatest(position(decode('ff', 'hex') IN id), 1) - 1) AS scope,
+                -(state = 'completed')::int AS completed, -(state = 'refused')::int AS refused,
+                0 AS duplicates, 0 AS mismatches
+        ), counted AS ({})
+        SELECT (SELECT count(*) FROM gone), (SELECT count(*) FROM expired)",
             count("gone"),
         ));
-        let sweep = sweep.bind(self.time.imposed()).weighing(SWEEP_BYTES.unsigned_abs() / 32);
-        let row = only(connection.transact(sweep)?)?;
-        let (swept, found): (i64, i64) = (row.try_get(0)?, row.try_get(1)?);
-        Ok((swept.unsigned_abs(), found == SWEEP_ROWS || swept < found))
-    }
-
-    pub(super) fn count_all(&self, connection: &mut Connection) -> Outcome<Totals> {
-        let backlog = Query::new(
-            "SELECT count(*) FROM (
-                SELECT FROM @.keys WHERE expires <= (SELECT coalesce($1, @.now()))
-                ORDER BY expires LIMIT 100000
-            ) AS expired",
-        );
-        let backlog = only(connection.query(backlog.bind(self.time.imposed()))?)?;
-        Ok(Totals {
-            scopes: counters(connection)?,
-            sweep_backlog: backlog.try_get::<_, i64>(0)?.unsigned_abs(),
-            disk_bytes: disk_bytes(connection)?,
-        })
-    }
+    let sweep = sweep.bind(column(link.time.now())).bind(link.time.skew());
+    let row = only(connection.transact(sweep.weighing(SWEEP_BYTES.unsigned_abs() / 32))?)?;
+    let (swept, found): (i64, i64) = (row.try_get(0)?, row.try_get(1)?);
+    Ok((swept.unsigned_abs(), found == SWEEP_ROWS || swept < found))
 }
 
-/// Moves the counts of receipts that nobody needs into the counters, and forgets handles that are
-/// long gone. Gives whether more receipts are waiting.
-fn fold_receipts(connection: &mut Connection) -> Outcome<bool> {
+pub(super) fn totals(connection: &mut Connection, link: &Link) -> Result<Totals, Fault> {
+    let backlog = Query::new(format!(
+        "SELECT count(*) FROM (
+            SELECT FROM @.keys WHERE {EXPIRED} ORDER BY expires LIMIT 100000
+        ) AS expired"
+    ));
+    let backlog = connection.query(backlog.bind(column(link.time.now())).bind(link.time.skew()))?;
+    Ok(Totals {
+        scopes: counters(connection)?,
+        sweep_backlog: only(backlog)?.try_get::<_, i64>(0)?.unsigned_abs(),
+        disk_bytes: schema::disk_bytes(connection)?,
+    })
+}
+
+/// Moves the counts of commits that nobody will look up into the counters, and forgets handles
+/// that are long gone. Gives whether more commits are waiting.
+pub(super) fn fold_commits(connection: &mut Connection, link: &Link) -> Result<bool, Fault> {
     let fold = Query::new(format!(
         "WITH forgotten AS (
-            DELETE FROM @.handles WHERE owner IN (
-                SELECT owner FROM @.handles
-                WHERE greatest(renewed, pg_postmaster_start_time()) + lease + interval '{} s' < now()
+            DELETE FROM @.leases WHERE owner IN (
+                SELECT owner FROM @.leases WHERE renewed < $1 - {remembered} AND owner IN (
+                    SELECT owner FROM @.lease_ends WHERE ends < least($1, now) - {remembered})
                 FOR UPDATE SKIP LOCKED)
         ), folded AS (
-            DELETE FROM @.receipts WHERE ctid = ANY (ARRAY(
-                SELECT receipts.ctid FROM @.receipts LEFT JOIN @.handles USING (owner)
+            DELETE FROM @.commits WHERE ctid = ANY (ARRAY(
+                SELECT commits.ctid FROM @.commits LEFT JOIN @.leases USING (owner)
                 WHERE heard IS NULL OR serial <= heard AND numbers IS NOT NULL
-                LIMIT {FOLD_ROWS} FOR UPDATE OF receipts SKIP LOCKED))
+                LIMIT {FOLD_ROWS} FOR UPDATE OF commits SKIP LOCKED))
             RETURNING scopes, counts
         ), counted AS ({})
         SELECT count(*) = {FOLD_ROWS} FROM folded",
-        REMEMBERED.as_secs(),
         count("folded, @.tallies(scopes, counts)"),
+        remembered = REMEMBERED.as_millis(),
     ));
-    Ok(only(connection.transact(fold)?)?.try_get(0)?)
-}
-
-/// Rewrites the table without its dead rows. Unlike `VACUUM FULL`, this runs in a transaction, and
-/// so under its timeouts.
-pub(super) fn compact(connection: &mut Connection) -> Outcome<()> {
-    let size = disk_bytes(connection)?;
-    connection.transact(Query::new("CLUSTER @.keys USING keys_pkey").weighing(size)).map(drop)
+    Ok(only(connection.transact(fold.bind(link.time.estimate()))?)?.try_get(0)?)
 }

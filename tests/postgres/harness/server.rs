@@ -11,12 +11,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
+use rustix::process::{Pid, Signal, kill_process};
+
 pub const PASSWORD: &str = "hunter2-sesame";
 /// The server refuses to run as root.
 const NOBODY: u32 = 65534;
 
-/// Debian keeps the server's programs off the `PATH`.
+/// `PG_BINDIR` chooses a version. Debian keeps the server's programs off the `PATH`.
 static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
+    if let Some(chosen) = std::env::var_os("PG_BINDIR") {
+        return chosen.into();
+    }
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let programs = versions.map(|version| version.path().join("bin"));
     programs.filter(|programs| programs.join("initdb").exists()).max().unwrap_or_default()
@@ -144,6 +149,24 @@ impl Server {
         run(self.program("pg_ctl").args(["stop", "-D", "data", "-m", "immediate"]));
     }
 
+    pub fn restart(&self) {
+        run(self.program("pg_ctl").args(["stop", "-D", "data", "-m", "fast"]));
+        self.start();
+    }
+
+    /// Kills one of its processes, so that it recovers without being restarted.
+    pub fn crash_one_process(&self) {
+        let checkpointer = || {
+            let sql = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'";
+            self.psql(sql).output().unwrap().stdout
+        };
+        let killed = checkpointer();
+        let pid = Pid::from_raw(str::from_utf8(&killed).unwrap().trim().parse().unwrap());
+        kill_process(pid.unwrap(), Signal::KILL).unwrap();
+        let is_back = |now: Vec<u8>| !now.is_empty() && now != killed;
+        assert!((0..10_000).any(|_| is_back(checkpointer())), "the server did not recover");
+    }
+
     pub fn promote(&self) {
         run(self.program("pg_ctl").args(["promote", "-D", "data"]));
     }
@@ -154,7 +177,13 @@ impl Server {
 
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
-        run(self.aim(&mut self.program("psql")).args(["-XAtq", "-d", "postgres", "-c", sql]))
+        run(&mut self.psql(sql))
+    }
+
+    fn psql(&self, sql: &str) -> Command {
+        let mut psql = self.program("psql");
+        self.aim(&mut psql).args(["-XAtq", "-d", "postgres", "-c", sql]);
+        psql
     }
 }
 

@@ -7,7 +7,7 @@ use bytes::BytesMut;
 use tokio_postgres::Row;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
-use super::Outcome;
+use super::fault::Fault;
 use crate::error::Error;
 
 pub(crate) struct Query<'a> {
@@ -40,7 +40,7 @@ impl<'a> Query<'a> {
 }
 
 /// The row of a statement that gives exactly one.
-pub(crate) fn only(mut rows: Vec<Row>) -> Outcome<Row> {
+pub(crate) fn only(mut rows: Vec<Row>) -> Result<Row, Fault> {
     let row = rows.pop().filter(|_| rows.is_empty());
     Ok(row.ok_or_else(|| Error::damaged("schema", "a table has lost or gained a row"))?)
 }
@@ -61,11 +61,13 @@ macro_rules! typed {
 }
 
 typed! {
+    bool => BOOL, BOOL_ARRAY;
     i32 => INT4, INT4_ARRAY;
     i64 => INT8, INT8_ARRAY;
     &str => TEXT, TEXT_ARRAY;
     String => TEXT, TEXT_ARRAY;
     &[u8] => BYTEA, BYTEA_ARRAY;
+    Vec<u8> => BYTEA, BYTEA_ARRAY;
 }
 
 impl<T: Typed> Typed for Option<T> {

@@ -2,25 +2,26 @@
 
 use std::collections::HashMap;
 
-use super::lease::Moment;
-use super::row::{Id, Row};
-use crate::proto::Op;
-
-const REMEMBERED_BYTES: usize = 32 << 20;
+use crate::store::postgres::link::Moment;
+use crate::store::postgres::schema::{Id, Row};
 
 #[derive(Default)]
-pub(super) struct Writer {
+pub(super) struct Memory {
+    /// The number of the handle's latest commit.
     pub serial: i64,
+    /// When that commit was begun, if it was sent and never answered.
+    pub unanswered: Option<Moment>,
     /// The rows of the keys that this handle holds, as it wrote them.
     held: HashMap<Id, Row>,
     held_bytes: usize,
-    /// A commit that was sent, and not answered.
-    pub unanswered: Option<(i64, Moment)>,
-    /// The settles of groups that failed.
-    pub unsaved: Vec<Op>,
+    capacity: usize,
 }
 
-impl Writer {
+impl Memory {
+    pub(super) fn new(capacity: usize) -> Self {
+        Self { capacity, ..Self::default() }
+    }
+
     pub(super) fn recall(&self, id: &[u8]) -> Option<Row> {
         self.held.get(id).cloned()
     }
@@ -31,7 +32,7 @@ impl Writer {
 
     pub(super) fn remember(&mut self, id: Id, row: Row) {
         self.forget(&id);
-        if self.held_bytes + row.size() > REMEMBERED_BYTES {
+        if self.held_bytes + row.size() > self.capacity {
             // Forgetting only costs round trips, and clears out keys that others have taken over.
             (self.held, self.held_bytes) = (HashMap::new(), 0);
         } else {

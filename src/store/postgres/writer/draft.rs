@@ -1,47 +1,50 @@
 //! Puts a group through the state machine, over rows that were read or guessed. No I/O.
 
-use std::collections::BTreeMap;
+use std::convert::Infallible;
 
-use super::PostgresStore;
-use super::row::{Change, Id, Row, id_of};
 use crate::error::{Error, Result};
 use crate::proto::{
-    Answer, Decision, Facts, Gate, Lane, Mark, Millis, Name, NameRef, Op, Record, Selection, Write,
+    Answer, Decision, Facts, Gate, Mark, Millis, Name, NameRef, Op, Record, Selection, Write,
     decide,
 };
+use crate::store::postgres::link::Link;
+use crate::store::postgres::schema::{Change, Id, Row, Rows, id_of};
 use crate::store::{Counters, Group, ScopeCounters, queue};
 
-pub(super) type Rows = BTreeMap<Id, Row>;
+/// Where a draft gets its tokens and places.
+#[derive(Clone, Copy)]
+pub(super) enum Numbers<'a> {
+    /// The rows are guessed, and -1, -2 and so on stand in for numbers that the write will draw.
+    StandIns,
+    /// The rows are locked, and these were drawn afterwards.
+    Drawn(&'a [i64]),
+}
 
 /// What a group comes to, if its rows are what they were taken to be.
+#[derive(Default)]
 pub(super) struct Draft {
     pub answers: Vec<Result<Answer>>,
     pub written: Rows,
     pub counters: ScopeCounters,
     /// How many numbers it uses, for tokens and places.
     pub draws: usize,
-    /// The draft is of no use: its numbers ran out, or an operation saw one that stood in.
-    pub needs_numbers: bool,
+    /// The ids of the marks that it took not to exist.
+    pub unmarked: Vec<Id>,
+    /// Whether it is of no use: its numbers ran out, or it needs its rows to be locked.
+    pub is_void: bool,
 }
 
 impl Draft {
-    /// Without `numbers`, the draft stands in -1, -2 and so on for them.
     pub(super) fn new(
-        store: &PostgresStore,
+        link: &Link,
         group: &Group<'_>,
         stored: &Rows,
         now: Millis,
-        numbers: Option<&[i64]>,
+        numbers: Numbers<'_>,
     ) -> Self {
-        let mut draft = Self {
-            answers: Vec::new(),
-            written: Rows::new(),
-            counters: ScopeCounters::default(),
-            draws: 0,
-            needs_numbers: false,
-        };
+        let mut draft = Self::default();
         let gate = if group.draining { Gate::Draining } else { Gate::Open };
-        let mut drafter = Drafter { draft: &mut draft, store, stored, now, gate, numbers };
+        let mut drafter = Drafter { draft: &mut draft, link, stored, now, gate, numbers };
         let answers = group.ops.iter().map(|op| match op.selection() {
             None => drafter.step(op.name.view(), op),
             Some(selection) => drafter.step_queue(op, selection),
@@ -85,31 +88,35 @@ impl Draft {
 
 struct Drafter<'a> {
     draft: &'a mut Draft,
-    store: &'a PostgresStore,
+    link: &'a Link,
     stored: &'a Rows,
     now: Millis,
     gate: Gate,
-    numbers: Option<&'a [i64]>,
+    numbers: Numbers<'a>,
 }
 
 impl Drafter<'_> {
     fn step(&mut self, name: NameRef<'_>, op: &Op) -> Result<Answer> {
         let (id, absent) = (id_of(name), Row::default());
-        let mark = if op.may_add_key() { self.mark_of(name)? } else { None };
+        let is_new = op.may_add_key() && self.row(&id).is_none_or(Row::is_absent);
+        let mark = if is_new { self.mark_of(name)? } else { None };
         let draft = &mut *self.draft;
         let row = draft.written.get(&id).or_else(|| self.stored.get(&id)).unwrap_or(&absent);
-        draft.needs_numbers |= row.token < 0 && self.numbers.is_none();
         let mut stored = row.record(&id)?;
         let before = stored.as_ref().map(Record::state);
         let number = match self.numbers {
-            Some(numbers) => numbers.get(draft.draws).copied(),
-            None => i64::try_from(draft.draws).ok().map(|draws| !draws),
+            Numbers::Drawn(numbers) => numbers.get(draft.draws).copied(),
+            Numbers::StandIns => {
+                // No answer may rest on a stand-in, and only its key's lock keeps a mark as it is.
+                draft.is_void |= row.token < 0 || mark.is_some();
+                i64::try_from(draft.draws).ok().map(|draws| !draws)
+            }
         };
         let facts = Facts {
             token: number.unwrap_or(0).cast_unsigned(),
             mark,
             gate: self.gate,
-            ..self.store.facts(stored.as_ref(), row, self.now)
+            ..self.link.facts(stored.as_ref(), row, self.now)
         };
         let Decision { write, answer, .. } = decide(name, &mut stored, op, &facts);
 
@@ -120,7 +127,7 @@ impl Drafter<'_> {
                 let mut place = 0;
                 if record.lane().is_some() || matches!(answer, Ok(Answer::Granted(_))) {
                     place = number.unwrap_or(0);
-                    draft.needs_numbers |= number.is_none();
+                    draft.is_void |= number.is_none();
                     draft.draws += 1;
                 }
                 (Some(record.state()), Row::of(record.clone(), place, row.lives), None)
@@ -134,7 +141,10 @@ impl Drafter<'_> {
         let next = next.replacing(row.version);
         draft.written.insert(id, next);
         if let Some(mark) = mark {
-            self.leave_mark(name, mark);
+            let name = name.mark_name();
+            draft
+                .written
+                .insert(id_of(name.view()), Row::of(mark.to_record(name.view()), 0, false));
         }
         answer
     }
@@ -143,19 +153,13 @@ impl Drafter<'_> {
         self.draft.written.get(id).or_else(|| self.stored.get(id))
     }
 
-    fn mark_of(&self, name: NameRef<'_>) -> Result<Option<Mark>> {
+    fn mark_of(&mut self, name: NameRef<'_>) -> Result<Option<Mark>> {
         let id = id_of(name.mark_name().view());
-        let record = self.row(&id).map(|row| row.record(&id)).transpose()?.flatten();
-        Ok(record.as_ref().map(Mark::from_record))
-    }
-
-    fn leave_mark(&mut self, name: NameRef<'_>, mark: Mark) {
-        let name = name.mark_name();
-        let (id, record) = (id_of(name.view()), mark.to_record(name.view()));
-        let (version, is_new) =
-            self.row(&id).map_or((0, true), |row| (row.version, row.is_absent()));
-        self.draft.counters.add(b"", Counters::of(record.state(), is_new.into()));
-        self.draft.written.insert(id, Row::of(record, 0, false).replacing(version));
+        let Some(row) = self.row(&id) else {
+            self.draft.unmarked.push(id);
+            return Ok(None);
+        };
+        Ok(row.record(&id)?.as_ref().map(Mark::from_record))
     }
 
     fn step_queue(&mut self, op: &Op, selection: Selection) -> Result<Answer> {
@@ -192,20 +196,10 @@ impl Drafter<'_> {
                 damage = damage.or(row.record(id).err());
                 continue;
             };
-            let rank = match (record.lane(), selection) {
-                (Some(Lane::Started { holder, .. }), Selection::HeldBy(ticket)) => {
-                    (holder == Some(ticket)).then_some(None)
-                }
-                (Some(Lane::Started { due, holder }), Selection::Due { doubts: true, .. }) => {
-                    let is_dead = holder.is_some_and(|holder| !self.store.lives(holder, row));
-                    (due <= self.now || is_dead).then_some(None)
-                }
-                (Some(Lane::Waiting { due }), Selection::Due { .. }) => {
-                    (due <= self.now).then_some(Some(due))
-                }
-                _ => None,
-            };
-            picked.extend(rank.map(|rank| (rank, row.place, record.name)));
+            let lives = |holder| Ok::<_, Infallible>(self.link.lives(holder, row));
+            let lane =
+                record.lane().filter(|&lane| selection.selects(lane, self.now, lives) == Ok(true));
+            picked.extend(lane.map(|lane| (lane.rank(), row.place, record.name)));
         }
         picked.sort_unstable_by_key(|&(rank, place, _)| (rank, place));
         picked.into_iter().map(|(.., name)| Ok(name.to_owned())).chain(damage.map(Err)).collect()

@@ -1,24 +1,34 @@
 //! A record as a row of the `keys` table.
 
+use std::collections::BTreeMap;
+
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::client::{Outcome, Query};
-use super::time::column;
 use crate::error::{Error, Result};
-use crate::proto::{Lane, NameRef, Record, State};
+use crate::proto::{Lane, Millis, NEVER, NameRef, Record, State};
+use crate::store::postgres::client::{Fault, Query};
 
 /// Like the byte that ends a scope's segment, UTF-8 never uses it. So ids never collide, and
 /// those of a scope, with the scopes inside it, are one range.
 const KEY_START: u8 = 0xFE;
 
-pub(super) type Id = Vec<u8>;
+pub(crate) type Id = Vec<u8>;
+pub(crate) type Rows = BTreeMap<Id, Row>;
 
-pub(super) fn id_of(name: NameRef<'_>) -> Id {
+pub(crate) fn id_of(name: NameRef<'_>) -> Id {
     [name.scope(), &[KEY_START], name.key()].concat()
 }
 
+/// A time as SQL holds it. One that never comes stays later than all that do.
+pub(crate) fn column(time: Millis) -> i64 {
+    match time {
+        NEVER => i64::MAX,
+        _ => time.try_into().unwrap_or(i64::MAX).min(i64::MAX - 1),
+    }
+}
+
 /// The names are part of the format, whatever `Display` may come to say.
-pub(super) fn state_name(state: State) -> &'static str {
+pub(crate) fn state_name(state: State) -> &'static str {
     match state {
         State::Accepted => "accepted",
         State::InProgress => "in progress",
@@ -32,7 +42,7 @@ pub(super) fn state_name(state: State) -> &'static str {
 /// The default is an absent key. A token or a place below zero stands for a number that the
 /// server is yet to draw.
 #[derive(Clone, Default)]
-pub(super) struct Row {
+pub(crate) struct Row {
     pub version: i64,
     pub token: i64,
     /// Orders the items of a queue that are due at the same time.
@@ -45,7 +55,7 @@ pub(super) struct Row {
 
 impl Row {
     /// From the first six columns of a `reply`.
-    pub(super) fn read(row: &tokio_postgres::Row) -> Outcome<(Id, Self)> {
+    pub(crate) fn read(row: &tokio_postgres::Row) -> Result<(Id, Self), Fault> {
         let version = row.try_get(1)?;
         let bytes: Option<Vec<u8>> = row.try_get(4)?;
         let stored = Self {
@@ -59,7 +69,7 @@ impl Row {
         Ok((row.try_get(0)?, stored))
     }
 
-    pub(super) fn of(mut record: Record<'_>, place: i64, lives: bool) -> Self {
+    pub(crate) fn of(mut record: Record<'_>, place: i64, lives: bool) -> Self {
         let token = std::mem::take(&mut record.token).cast_signed();
         let mut bytes = Vec::with_capacity(384);
         record.encode(&mut bytes);
@@ -67,19 +77,19 @@ impl Row {
         Self { version: 0, token, place, bytes: Some(bytes), lives }
     }
 
-    pub(super) fn replacing(self, version: i64) -> Self {
+    pub(crate) fn replacing(self, version: i64) -> Self {
         Self { version, ..self }
     }
 
-    pub(super) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.bytes.as_ref().map_or(0, Vec::len)
     }
 
-    pub(super) fn is_absent(&self) -> bool {
+    pub(crate) fn is_absent(&self) -> bool {
         self.bytes.is_none()
     }
 
-    pub(super) fn record(&self, id: &[u8]) -> Result<Option<Record<'_>>> {
+    pub(crate) fn record(&self, id: &[u8]) -> Result<Option<Record<'_>>> {
         let Some(bytes) = &self.bytes else {
             return Ok(None);
         };
@@ -95,7 +105,7 @@ impl Row {
     }
 
     /// Enough of the record to file it by, unchecked.
-    pub(super) fn brief(&self) -> Option<Record<'_>> {
+    pub(crate) fn brief(&self) -> Option<Record<'_>> {
         Record::decode_brief(self.bytes.as_ref()?).ok()
     }
 
@@ -106,7 +116,7 @@ impl Row {
 
 /// The columns that repeat parts of a record, for the indexes.
 #[derive(Default, PartialEq, Eq)]
-pub(super) struct Filing<'a> {
+pub(crate) struct Filing<'a> {
     pub expires: Option<i64>,
     pub holder: Option<i64>,
     pub ticket: Option<i64>,
@@ -116,25 +126,26 @@ pub(super) struct Filing<'a> {
 }
 
 impl<'a> Filing<'a> {
-    pub(super) fn of(record: &Record<'a>) -> Self {
+    pub(crate) fn of(record: &Record<'a>) -> Self {
         let ticket = record.hold().map(|hold| hold.ticket);
         let due = record.lane().map(|(Lane::Waiting { due } | Lane::Started { due, .. })| due);
+        let (expires, is_mark) = (record.expires(), record.name.is_mark());
         Self {
-            expires: record.is_settled().then(|| column(record.expires())),
+            expires: (record.is_settled() || expires != NEVER).then(|| column(expires)),
             holder: ticket.map(|ticket| ticket.owner.cast_signed()),
             ticket: ticket.map(|ticket| ticket.serial.cast_signed()),
             due: due.map(column),
-            state: Some(state_name(record.state())),
+            state: Some(if is_mark { "mark" } else { state_name(record.state()) }),
             queue: due.map(|_| record.name.scope()),
         }
     }
 }
 
 /// A row to write. Its `version` is the one that it replaces.
-pub(super) type Change<'a> = (&'a [u8], &'a Row);
+pub(crate) type Change<'a> = (&'a [u8], &'a Row);
 
-/// Binds an array for each column, in the order that `put` takes them.
-pub(super) fn bind_columns<'a>(query: Query<'a>, changes: &[Change<'a>]) -> Query<'a> {
+/// Binds an array for each column, in the order that `write_rows` takes them.
+pub(crate) fn bind_columns<'a>(query: Query<'a>, changes: &[Change<'a>]) -> Query<'a> {
     fn each<'s, S, T>(items: &'s [S], pick: impl Fn(&'s S) -> T) -> Vec<T> {
         items.iter().map(pick).collect()
     }
@@ -154,7 +165,7 @@ pub(super) fn bind_columns<'a>(query: Query<'a>, changes: &[Change<'a>]) -> Quer
 }
 
 /// Binds what [`bind_columns`] does, for one row and without arrays.
-pub(super) fn bind_row<'a>(query: Query<'a>, (id, row): Change<'a>) -> Query<'a> {
+pub(crate) fn bind_row<'a>(query: Query<'a>, (id, row): Change<'a>) -> Query<'a> {
     let Filing { expires, holder, ticket, due, state, queue } = row.filing();
     let query = query.bind(id).bind(row.version).bind(row.token).bind(row.place);
     let query = query.bind(expires).bind(holder).bind(ticket).bind(due).bind(state).bind(queue);
@@ -162,6 +173,6 @@ pub(super) fn bind_row<'a>(query: Query<'a>, (id, row): Change<'a>) -> Query<'a>
 }
 
 /// What writing the rows costs the server, in bytes or their like.
-pub(super) fn weight(changes: &[Change<'_>]) -> u64 {
+pub(crate) fn weight(changes: &[Change<'_>]) -> u64 {
     changes.iter().map(|(id, row)| (id.len() + row.size()) as u64).sum()
 }

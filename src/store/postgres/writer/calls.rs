@@ -1,0 +1,178 @@
+//! The two calls that commits make: `lock_rows` and `write_rows`.
+
+use std::collections::BTreeMap;
+
+use crate::error::Error;
+use crate::proto::{Op, Selection};
+use crate::store::ScopeCounters;
+use crate::store::postgres::client::{Connection, Fault, Query};
+use crate::store::postgres::link::Link;
+use crate::store::postgres::schema::{
+    Change, Id, Row, Rows, bind_columns, bind_row, column, id_of, weight,
+};
+
+/// Some of the doubts that a take finds may turn out to have no attempts left.
+const SPARE_DOUBTS: i64 = 32;
+
+/// What both give.
+pub(super) struct Reply {
+    pub rows: Rows,
+    /// The server's clock.
+    pub wall: i64,
+    /// `None` if a guess was wrong, and nothing was written.
+    pub numbers: Option<Vec<i64>>,
+}
+
+impl Reply {
+    pub(super) fn read(mut rows: Vec<tokio_postgres::Row>) -> Result<Self, Fault> {
+        let last = rows.pop().ok_or(Error::Internal("the server's reply is empty"))?;
+        let rows = rows.iter().map(Row::read).collect::<Result<_, _>>()?;
+        Ok(Self { rows, wall: last.try_get(6)?, numbers: last.try_get(7)? })
+    }
+}
+
+pub(super) fn count(count: usize) -> i32 {
+    count.try_into().unwrap_or(i32::MAX)
+}
+
+/// Locks and reads the rows that `ops` could touch, and draws a number for each step on them.
+pub(super) fn lock<'a>(link: &Link, ids: &'a [Id], ops: &'a [Op]) -> Query<'a> {
+    let (mut marks, mut held_queues, mut held_tickets) = (Vec::new(), Vec::new(), Vec::new());
+    let mut limits = BTreeMap::<&[u8], (i64, i64)>::new();
+    for op in ops {
+        match op.selection() {
+            None if op.may_add_key() => marks.push(id_of(op.name.view().mark_name().view())),
+            None => {}
+            Some(Selection::HeldBy(ticket)) => {
+                held_queues.push(op.name.view().scope());
+                held_tickets.push(ticket.serial.cast_signed());
+            }
+            Some(Selection::Due { limit, doubts }) => {
+                let (all, started) = limits.entry(op.name.view().scope()).or_default();
+                *all += i64::from(count(limit));
+                *started += if doubts { i64::from(count(limit)) + SPARE_DOUBTS } else { 0 };
+            }
+        }
+    }
+    let taken: u64 = limits.values().map(|&(all, _)| all.min(1 << 16).cast_unsigned()).sum();
+    Query::new("SELECT * FROM @.lock_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)")
+        .bind(link.ledger_id)
+        .bind(link.owner)
+        .bind(column(link.time.now()))
+        .bind(link.time.skew())
+        .bind(count(ops.iter().filter(|op| op.selection().is_none()).count()))
+        .bind(ids.iter().map(Vec::as_slice).collect::<Vec<_>>())
+        .bind(marks)
+        .bind(held_queues)
+        .bind(held_tickets)
+        .bind(limits.keys().copied().collect::<Vec<_>>())
+        .bind(limits.values().map(|&(all, _)| all).collect::<Vec<_>>())
+        .bind(limits.values().map(|&(_, started)| started).collect::<Vec<_>>())
+        .weighing((ids.len() as u64 + taken) * 256)
+}
+
+/// What a write rests on, which the server checks first.
+#[derive(Default)]
+pub(super) struct Guesses<'a> {
+    /// What the server's clock shows.
+    pub wall: Option<i64>,
+    /// Ids with their versions, or with `None` if they have no row.
+    pub rows: Vec<(&'a [u8], Option<i64>)>,
+    /// The ids of marks that do not exist.
+    pub unmarked: &'a [Id],
+}
+
+/// The arguments of `write_rows`.
+#[derive(Default)]
+pub(super) struct Write<'a> {
+    pub version: i64,
+    /// The row to leave in `commits`: its owner, its serial number, and its changes to the counters.
+    pub commit: Option<(i64, i64, &'a ScopeCounters)>,
+    pub guesses: Guesses<'a>,
+    pub draws: usize,
+    pub changes: &'a [Change<'a>],
+}
+
+impl<'a> Write<'a> {
+    pub(super) fn query(self, ledger_id: i64, connection: &Connection) -> Query<'a> {
+        let counters = self.commit.iter().flat_map(|&(.., counters)| &counters.0);
+        let counts = counters
+            .clone()
+            .flat_map(|(_, sum)| [sum.completed, sum.refused, sum.duplicates, sum.mismatches]);
+        let scopes = counters.map(|(scope, _)| scope.as_slice());
+        let start = |sql| {
+            Query::new(sql)
+                .bind(ledger_id)
+                .bind(connection.lock_timeout())
+                .bind(self.guesses.wall)
+                .bind(self.commit.map(|(owner, ..)| owner))
+                .bind(self.commit.map(|(_, serial, _)| serial))
+                .bind(scopes.collect::<Vec<_>>())
+                .bind(counts.collect::<Vec<_>>())
+                .bind(self.version)
+                .weighing(weight(self.changes))
+                .hot()
+        };
+        let unmarked: Vec<_> = self.guesses.unmarked.iter().map(Vec::as_slice).collect();
+        if let Some((sql, change)) = self.single() {
+            return bind_row(start(sql), change).bind(unmarked);
+        }
+        let (mut absent, mut known, mut versions) = (Vec::new(), Vec::new(), Vec::new());
+        for &(id, version) in &self.guesses.rows {
+            if version.is_some() { &mut known } else { &mut absent }.push(id);
+            versions.extend(version);
+        }
+        let query = bind_columns(start(WRITE), self.changes).bind(unmarked).bind(absent);
+        query.bind(known).bind(versions).bind(count(self.draws))
+    }
+
+    /// A statement that does the same for half the server's time, if there is just one key.
+    fn single(&self) -> Option<(&'static str, Change<'a>)> {
+        let (&[(id, row)], Some(_)) = (self.changes, self.commit) else {
+            return None;
+        };
+        if row.is_absent() || self.guesses.rows.iter().any(|&(guessed, _)| guessed != id) {
+            return None;
+        }
+        match (row.version, self.draws) {
+            (0, 1) => Some((INSERT_ONE, (id, row))),
+            (0, _) | (_, 1..) => None,
+            (_, 0) => Some((UPDATE_ONE, (id, row))),
+        }
+    }
+}
+
+const WRITE: &str = "SELECT * FROM @.write_rows($1, $2, $3, $4, $5, $6, $7, $8, \
+    $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)";
+
+/// Takes the first 20 parameters of `write_rows`, with a value in place of each column's array.
+macro_rules! write_one {
+    ($write:literal) => {
+        concat!(
+            "WITH written (numbers) AS (",
+            $write,
+            "), committed AS (
+                INSERT INTO @.commits SELECT $4, $5, numbers, $6, $7 FROM written RETURNING numbers
+            )
+            SELECT NULL, NULL, NULL, NULL, NULL, NULL, @.wall(), numbers FROM committed
+            UNION ALL SELECT * FROM @.read_rows($1, $9 || $20) WHERE NOT EXISTS (TABLE committed)"
+        )
+    };
+}
+
+const INSERT_ONE: &str = write_one!(
+    "INSERT INTO @.keys
+    SELECT $8, $10, CASE WHEN $11 < 0 THEN number ELSE $11 END, number,
+        $13, $14, $15, $16, $17, $18, $9, $19
+    FROM (SELECT nextval('@.numbers')) AS drawn (number)
+    WHERE @.may_commit($1, $2, $3) AND NOT EXISTS (SELECT FROM @.keys WHERE id = $20[1])
+    ON CONFLICT DO NOTHING
+    RETURNING @.confirm(ARRAY[place], ARRAY[id], ARRAY[$11], $20)"
+);
+
+const UPDATE_ONE: &str = write_one!(
+    "UPDATE @.keys SET (version, token, place, expires, holder, ticket, due, state, queue, record)
+        = ($8, $11, $12, $13, $14, $15, $16, $17, $18, $19)
+    WHERE id = $9 AND version = $10 AND @.may_commit($1, $2, $3)
+    RETURNING '{}'::bigint[]"
+);
