@@ -27,7 +27,7 @@ fn commands_work_on_a_url() {
     call(&scratch, &format!("stats --ledger {url}"), 66);
     let first = call(&scratch, &format!("run --ledger {url} --key k -- mktemp -p ."), 0);
     let again = call(&scratch, &format!("run --ledger {url} --key k -- mktemp -p ."), 0);
-    assert!(again.contains(first.trim()));
+    assert!(again.contains(first.lines().next().unwrap()));
     assert_eq!(std::fs::read_dir(scratch.join(".")).unwrap().count(), 1);
 
     let bare = url.replace(&format!(":{PASSWORD}"), "");

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use onceledger::{Cause, Claim, Error, Ledger, Request, State};
 
-use crate::harness::proxy::{Mishap, Proxy};
-use crate::harness::server::{Server, url_at};
+use crate::harness::proxy::Mishap;
+use crate::harness::server::Server;
 use crate::site::Site;
 use crate::support::{
     ANY, HOUR, MILLI, Peer, eventually, granted, in_doubt, linger, peer_argument, replayed, say,
@@ -106,11 +106,15 @@ fn a_renewal_gives_up_on_a_silent_connection_however_long_the_busy_timeout() {
 
 #[test]
 fn every_holder_gets_one_whole_lease_after_a_crash_a_restart_or_a_failover() {
+    if let Some(url) = peer_argument() {
+        let scope = Ledger::builder().lease(HOUR).connect(url).unwrap().scope("s");
+        let _held = granted(scope.claim("k", ANY));
+        say("holding");
+        linger();
+    }
     let (primary, standby) = (Server::new(), Server::vacant());
-    let proxy = Proxy::new(primary.port);
-    let holder = Ledger::builder().lease(HOUR).connect(url_at(proxy.port, "s")).unwrap();
-    let _held = granted(holder.scope("s").claim("k", ANY));
-    proxy.set_silent(true);
+    // To the server, a holder that is yet to reconnect looks the same as this one.
+    assert_eq!(Peer::start(primary.url("s")).hear().unwrap(), "holding");
 
     let seen_on =
         |server: &Server| state(&Ledger::connect(server.url("s")).unwrap().scope("s"), "k");
@@ -130,7 +134,6 @@ fn every_holder_gets_one_whole_lease_after_a_crash_a_restart_or_a_failover() {
     standby.start_as_stale_standby(&primary);
     standby.promote();
     outlast_the_lease(&standby);
-    proxy.set_silent(false);
 }
 
 #[test]

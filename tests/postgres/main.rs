@@ -22,6 +22,7 @@ mod pooler;
 mod recipes;
 mod schema;
 mod secrets;
+mod services;
 mod site;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,8 +1,8 @@
--- Runs on a format-1 schema, once it has the tables of additions.sql. No record changes.
+-- Runs on a format-1 schema, after additions.sql and routines.sql. No record changes.
 
+UPDATE @.ledger SET format = 2, closed = @.now(), skew = (@.now() - @.wall()) / 1000 * 1000;
 INSERT INTO @.commits TABLE @.receipts;
 TRUNCATE @.receipts, @.handles;
-DROP VIEW @.rows;
 
 -- Every statement of release 0.1 that reads or writes a key asks for the time. This error makes a
 -- handle that is still connected reconnect, and find a format that it does not know. Its other
@@ -10,4 +10,18 @@ DROP VIEW @.rows;
 CREATE OR REPLACE FUNCTION @.now() RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     RAISE connection_failure USING MESSAGE = 'the ledger needs onceledger 0.2 or later';
+END $$;
+
+-- Whoever could read or write the keys gets the same rights to what is new.
+DO $$
+DECLARE
+    given record;
+BEGIN
+    FOR given IN
+        SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS whom
+        FROM pg_class, aclexplode(relacl) WHERE oid = '@.keys'::regclass
+    LOOP
+        EXECUTE format('GRANT %s ON @.leases, @.recoveries, @.commits, @.lease_ends, @.rows TO %s',
+            given.privilege_type, given.whom);
+    END LOOP;
 END $$;

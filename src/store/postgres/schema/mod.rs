@@ -94,12 +94,9 @@ pub(super) fn create(
         include_str!("base.sql"),
     );
     connection.script(&script, 0)?;
-    now.map_or(Ok(()), |now| set_time(connection, now))
-}
-
-fn set_time(connection: &mut Connection, now: i64) -> Result<(), Fault> {
-    let set = Query::new("UPDATE @.ledger SET skew = $1 - @.wall(), closed = $1");
-    connection.query(set.bind(now)).map(drop)
+    // The moments that copying takes are no difference between clocks.
+    let set_time = "UPDATE @.ledger SET skew = ($1 - @.wall()) / 1000 * 1000, closed = $1";
+    now.map_or(Ok(()), |now| connection.query(Query::new(set_time).bind(now)).map(drop))
 }
 
 fn migrate(connection: &mut Connection, name: &str) -> Result<(), Fault> {
@@ -118,13 +115,8 @@ fn migrate(connection: &mut Connection, name: &str) -> Result<(), Fault> {
     connection.script(prepare, 0)?;
     refuse_if_in_use(connection)?;
 
-    let (migrate, grants) = (include_str!("migrate.sql"), include_str!("grants.sql"));
-    let script = format!(
-        "{ADDITIONS}
-        UPDATE @.ledger SET format = {FORMAT}, closed = @.now(),
-            skew = @.now() - floor(date_part('epoch', clock_timestamp()) * 1000);
-        {migrate}{ROUTINES}{grants}"
-    );
+    let migrate = include_str!("migrate.sql");
+    let script = format!("{ADDITIONS}DROP VIEW @.rows;{ROUTINES}{migrate}");
     let size = disk_bytes(connection)?;
     connection.script(&script, size)
 }
