@@ -95,6 +95,13 @@ pub enum Error {
     /// A ledger that is open cannot be salvaged, since it could change meanwhile.
     InUse(PathBuf),
 
+    /// The ledger's directory was moved, deleted or replaced while this handle had it open. Its
+    /// path may hold another ledger by now, so the handle grants nothing. Nothing changed.
+    Moved(PathBuf),
+
+    /// The ledger could only be opened for reading. Nothing changed.
+    ReadOnly(PathBuf),
+
     /// Release 0.1 is still using the ledger, so it cannot be migrated. It was left untouched.
     OlderRelease(PathBuf),
 
@@ -178,6 +185,17 @@ impl fmt::Display for Error {
             Self::InUse(path) => {
                 write!(f, "{} is open; stop the processes that use it first", path.display())
             }
+            Self::Moved(path) => write!(
+                f,
+                "the ledger that was opened at {} has been moved, deleted or replaced; \
+                 put it back, or open the path again",
+                path.display()
+            ),
+            Self::ReadOnly(path) => write!(
+                f,
+                "{} is read-only here; back it up to a writable place to change it",
+                path.display()
+            ),
             Self::OlderRelease(path) => write!(
                 f,
                 "{} is in use by onceledger 0.1; stop those processes (on PostgreSQL, also let their \
@@ -190,7 +208,8 @@ impl fmt::Display for Error {
             ),
             Self::NetworkFilesystem(path) => write!(
                 f,
-                "{} is on a network filesystem; a ledger needs a local disk",
+                "{} is on a network filesystem; a ledger needs a local disk \
+                 (if it is one, set the option to trust the filesystem)",
                 path.display()
             ),
             Self::Damaged(why) => {
