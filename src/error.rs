@@ -239,6 +239,11 @@ impl Error {
         Self::Damaged(Damage { file: file.to_owned(), detail: detail.into() })
     }
 
+    /// Whether every later call through the handle would fail too, so that a loop should stop.
+    pub(crate) fn is_lasting(&self) -> bool {
+        matches!(self, Self::Damaged(_) | Self::Forked | Self::NewerFormat { .. })
+    }
+
     pub(crate) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<()> {
         if size > limit {
             return Err(Self::TooLarge { what, size, limit });

@@ -28,7 +28,7 @@
 //! | run work once | [`Scope::run`] |
 //! | claim and settle by hand | [`Scope::claim`], [`Attempt`], [`Batch`] |
 //! | resolve doubts | [`Doubt`], [`Scope::reconcile_with`], [`Scope::retry_doubts`] |
-//! | acknowledge now and work later | [`Scope::accept`], [`Scope::take`] |
+//! | acknowledge now and work later | [`Scope::accept`], [`Scope::serve`] |
 //! | consume a queue that redelivers | [`worker`] |
 //! | commit with your own database | [`receipt`] |
 //! | resume work of several steps | [`Ctx::step`] |
@@ -41,6 +41,8 @@
 #![warn(clippy::unwrap_used, clippy::expect_used)]
 
 mod api;
+#[cfg(feature = "reqwest")]
+pub mod client;
 mod clock;
 mod disk;
 mod driver;

@@ -45,8 +45,15 @@ impl Broker {
 
     /// Returns once the broker has stored the copy.
     pub async fn dead_letter(&self, message: &Message, why: String) -> anyhow::Result<()> {
+        let mut headers = async_nats::HeaderMap::new();
+        for (name, values) in message.headers.iter().flat_map(async_nats::HeaderMap::iter) {
+            // These instruct the broker: with the first `Nats-Msg-Id`, it would drop the copy.
+            if !name.to_string().starts_with("Nats-") {
+                values.iter().for_each(|value| headers.append(name.clone(), value.clone()));
+            }
+        }
         let copy = PublishMessage::build()
-            .headers(message.headers.clone().unwrap_or_default())
+            .headers(headers)
             // A header is one line.
             .header("Set-Aside", why.escape_default().to_string())
             .payload(message.payload.clone());

@@ -71,7 +71,8 @@ impl Attempt {
     /// Says that this attempt did nothing, apart from any recovery points that it saved. The key
     /// goes back to what it was: absent, accepted, or in doubt from an earlier attempt.
     ///
-    /// Never release after a timeout: the request may have arrived.
+    /// Never release after a timeout: the request may have arrived. To name how long a queued item
+    /// waits, [`record`](Self::record) an [`Outcome::later`].
     ///
     /// # Errors
     ///

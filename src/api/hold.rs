@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Ctx, Outcome, Scope, UNEXPECTED};
 use crate::driver::Mode;
 use crate::error::{Error, Result};
-use crate::proto::{Action, Answer, Cause, Grant, Name, Op, Payload, Ticket, Verdict};
+use crate::proto::{Action, Answer, Cause, Grant, Name, Op, Payload, Ticket, Verdict, millis};
 use crate::telemetry;
 use crate::value::IntoPayload;
 
@@ -52,6 +52,7 @@ impl Hold {
             Ok(Outcome::Done(result)) => self.settle(Verdict::Completed, result),
             Ok(Outcome::Refused(reason)) => self.settle(Verdict::Refused, reason),
             Ok(Outcome::NotDone(_)) => self.end(Action::Release),
+            Ok(Outcome::Later(delay, _)) => self.end(Action::Postpone(millis(delay))),
             Ok(Outcome::Failed(failure)) => self.end_saying(failure, Action::Fail),
             Err(_) => self.end(Action::Abandon(Cause::OutcomeUnknown)),
         }

@@ -21,7 +21,7 @@ impl Scope {
         self.get_in(Mode::Async, key.as_ref()).await
     }
 
-    async fn get_in(&self, mode: Mode, key: &[u8]) -> Result<Option<Entry>> {
+    pub(crate) async fn get_in(&self, mode: Mode, key: &[u8]) -> Result<Option<Entry>> {
         match self.driver().peek_or_ask(mode, self.op(self.name(key)?, Action::Get)).await.1? {
             Answer::Found(entry) => Ok(Some(*entry)),
             Answer::Nothing => Ok(None),
@@ -107,18 +107,18 @@ impl Scope {
     /// [`Error::Unsettled`] if it is accepted, in progress or in doubt, and as for
     /// [`get`](Self::get).
     pub fn expire(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        block_on(self.expire_in(Mode::Blocking, key.as_ref()))
+        block_on(self.change(Mode::Blocking, key.as_ref(), Action::Expire))
     }
 
     /// The async form of [`expire`](Self::expire).
     #[expect(clippy::missing_errors_doc)]
     pub async fn expire_async(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        self.expire_in(Mode::Async, key.as_ref()).await
+        self.change(Mode::Async, key.as_ref(), Action::Expire).await
     }
 
-    async fn expire_in(&self, mode: Mode, key: &[u8]) -> Result<bool> {
-        let (_, answer) =
-            self.driver().ask_one(mode, self.op(self.name(key)?, Action::Expire)).await;
+    /// Applies an action that needs no hold, and gives whether it changed the key.
+    pub(super) async fn change(&self, mode: Mode, key: &[u8], action: Action) -> Result<bool> {
+        let (_, answer) = self.driver().ask_one(mode, self.op(self.name(key)?, action)).await;
         Ok(matches!(answer?, Answer::Done))
     }
 

@@ -11,6 +11,7 @@ mod connect;
 mod ctx;
 mod doubt;
 mod hold;
+mod inbox;
 mod ledger;
 mod list;
 mod lookup;

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::error::Error as StdError;
 use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -26,6 +27,8 @@ pub enum Outcome<T, E> {
     NotDone(E),
     /// It failed, and may have taken effect. Made by [`failed`](Self::failed).
     Failed(Result<Payload>),
+    /// It certainly did nothing, and should wait this long. Made by [`later`](Self::later).
+    Later(Duration, E),
 }
 
 impl<T, E> Outcome<T, E> {
@@ -38,6 +41,12 @@ impl<T, E> Outcome<T, E> {
     /// A timeout is not such a case.
     pub fn not_done(error: E) -> Self {
         Self::NotDone(error)
+    }
+
+    /// Like [`not_done`](Self::not_done), but a queue waits for `delay` in place of its
+    /// [usual one](crate::Scope::redelivery_delay).
+    pub fn later(delay: Duration, error: E) -> Self {
+        Self::Later(delay, error)
     }
 
     /// Like returning `Err`, this puts the key in doubt. It also keeps what the work said, such as
@@ -54,6 +63,7 @@ impl<T: Serialize + DeserializeOwned, E> Outcome<T, E> {
             Self::Done(value) => Outcome::Done(Payload::encode_checked(value)),
             Self::Refused(reason) => Outcome::Refused(reason.clone()),
             Self::NotDone(error) => Outcome::NotDone(error),
+            Self::Later(delay, error) => Outcome::Later(*delay, error),
             Self::Failed(failure) => Outcome::Failed(failure.clone()),
         }
     }

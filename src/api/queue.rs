@@ -7,7 +7,7 @@ use super::hold::Hold;
 use super::{Attempt, Request, Scope, UNEXPECTED};
 use crate::driver::{Mode, block_on};
 use crate::error::Result;
-use crate::proto::{Action, Answer, Op, Status};
+use crate::proto::{Action, Answer, Name, Op, Status};
 
 /// The answer to [`Scope::accept`]. After `New` and `Duplicate` the sender can be acknowledged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +96,24 @@ impl Scope {
         }
     }
 
+    /// Cancels an item that is waiting to be taken. False if it is not waiting, in which case its
+    /// work may have begun.
+    ///
+    /// The key is kept as refused, with no reason, so that a duplicate does not bring it back.
+    ///
+    /// # Errors
+    ///
+    /// As for [`get`](Self::get).
+    pub fn cancel(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        block_on(self.change(Mode::Blocking, key.as_ref(), Action::Withdraw))
+    }
+
+    /// The async form of [`cancel`](Self::cancel).
+    #[expect(clippy::missing_errors_doc)]
+    pub async fn cancel_async(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        self.change(Mode::Async, key.as_ref(), Action::Withdraw).await
+    }
+
     /// Claims up to `limit` of this scope's accepted items, oldest first. No two callers, in any
     /// process, get the same item. Scopes inside this one have queues of their own.
     ///
@@ -144,6 +162,18 @@ impl Scope {
     }
 
     async fn take_in(&self, mode: Mode, limit: usize, timeout: Duration) -> Result<Vec<Attempt>> {
+        let taken =
+            self.take_undelivered(mode, Action::Take { limit, nested: false }, timeout).await?;
+        Ok(taken.into_iter().map(delivered).collect())
+    }
+
+    /// Dropping one of these attempts before its work begins puts its item back.
+    pub(super) async fn take_undelivered(
+        &self,
+        mode: Mode,
+        take: Action,
+        timeout: Duration,
+    ) -> Result<Vec<Attempt>> {
         let queue = self.valid_path()?.queue_name();
         let mut watch = self.driver().signals.watch(&queue, timeout);
         loop {
@@ -152,15 +182,19 @@ impl Scope {
             }
             let expected = self.driver().holds.expect();
             let (op, answer) =
-                self.driver().ask_one(mode, self.op(queue.clone(), Action::Take { limit })).await;
+                self.driver().ask_one(mode, self.op(queue.clone(), take.clone())).await;
             let Answer::Taken(taken) = answer? else {
                 return Err(UNEXPECTED);
             };
-            let attempt =
-                |(name, grant)| delivered(Attempt(Hold::new(self, mode, name, op.ticket, grant)));
+            let attempt = |(name, grant): (Name, _)| {
+                Attempt(Hold::new(&self.holding(&name), mode, name, op.ticket, grant))
+            };
             let attempts: Vec<_> = taken.into_iter().map(attempt).collect();
             drop(expected);
-            if !attempts.is_empty() || limit == 0 || !watch.changed(mode).await {
+            if !attempts.is_empty()
+                || matches!(take, Action::Take { limit: 0, .. })
+                || !watch.changed(mode).await
+            {
                 return Ok(attempts);
             }
         }

@@ -177,11 +177,9 @@ impl Scope {
     /// [`Error::Io`] if the thread cannot be started, and [`Error::Unsupported`] if the hook
     /// [returns a future](Self::reconcile_with_async), since that thread has no runtime.
     pub fn reconcile_every(&self, interval: Duration) -> Result<Reconciler> {
-        if self.0.hook.as_ref().is_some_and(|hook| hook.mode == Mode::Async) {
-            return Err(Error::Unsupported(
-                "`reconcile_every` has no runtime for an async hook; spawn `reconcile_until_drained`",
-            ));
-        }
+        self.check_hook_blocks(
+            "`reconcile_every` has no runtime for an async hook; spawn `reconcile_until_drained`",
+        )?;
         let (scope, reporter) = (self.clone(), self.driver().reporter.clone());
         let pass = move || {
             block_on(scope.timed_pass(Mode::Blocking));
@@ -194,14 +192,29 @@ impl Scope {
     /// A task to spawn, which runs passes as [`reconcile_every`](Self::reconcile_every) does. It
     /// ends within a second of the ledger being [drained](crate::Ledger::drain).
     pub async fn reconcile_until_drained(self, interval: Duration) {
-        while !self.ledger().is_draining() {
-            self.timed_pass(Mode::Async).await;
+        self.reconcile_while(Mode::Async, interval, || !self.ledger().is_draining()).await;
+    }
+
+    pub(super) async fn reconcile_while(
+        &self,
+        mode: Mode,
+        interval: Duration,
+        goes_on: impl Fn() -> bool,
+    ) {
+        while goes_on() {
+            self.timed_pass(mode).await;
             let passed = Instant::now();
-            while let Some(left) =
-                interval.checked_sub(passed.elapsed()).filter(|_| !self.ledger().is_draining())
-            {
-                Mode::Async.sleep(left.min(Duration::from_secs(1))).await;
+            while let Some(left) = interval.checked_sub(passed.elapsed()).filter(|_| goes_on()) {
+                mode.sleep(left.min(Duration::from_millis(250))).await;
             }
+        }
+    }
+
+    /// Refuses a hook that would be polled on a thread with no runtime.
+    pub(super) fn check_hook_blocks(&self, advice: &'static str) -> Result<()> {
+        match &self.0.hook {
+            Some(hook) if hook.mode == Mode::Async => Err(Error::Unsupported(advice)),
+            _ => Ok(()),
         }
     }
 
@@ -216,7 +229,7 @@ impl Scope {
         let (mut doubts, mut pass) = (self.doubts(), Reconciled::default());
         while let Some(entry) = doubts.next_in(mode).await {
             let entry = entry?;
-            let scope = self.of_entry(&entry);
+            let scope = self.holding(&entry.name);
             let doubt = scope.take_doubt_in(mode, entry.name, self.hook_age()).await?;
             let Some(doubt) = doubt.filter(|doubt| doubt.hold.is_held()) else {
                 pass.held += 1;

@@ -1,11 +1,15 @@
 //! What a key is claimed for.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::{Scope, UNEXPECTED};
 use crate::driver::Mode;
 use crate::error::{Error, Result};
 use crate::proto::{Action, Answer, Fingerprint, Op, Payload};
+
+const MAX_LANE: usize = 256;
 
 /// A request's fingerprint and, if it is to be stored with the key, the request itself.
 ///
@@ -26,6 +30,7 @@ pub struct Request {
     payload: Option<Payload>,
     /// Whether the caller may resolve a doubt by hand, and so must be given it to hold.
     holds_doubts: bool,
+    lane: Option<String>,
 }
 
 impl Request {
@@ -43,6 +48,28 @@ impl Request {
         Self { payload: Some(payload), ..fingerprint.into() }
     }
 
+    /// Has [`accept`](Scope::accept) put the item in the lane `name` of its scope, such as one for
+    /// each order. The name has at most 256 bytes.
+    ///
+    /// The items of a lane are taken one at a time, in the order that they were accepted. One that
+    /// is delayed or in doubt holds its lane until it is settled, and holds no other.
+    ///
+    /// ```
+    /// use onceledger::{Ledger, Request};
+    ///
+    /// let events = Ledger::temporary()?.scope("events");
+    /// for event in ["created", "cancelled"] {
+    ///     events.accept(format!("order-7 {event}"), Request::stored(event)?.in_lane("order-7"))?;
+    /// }
+    /// let taken = events.take(10)?;
+    /// assert!(matches!(&taken[..], [only] if only.key() == b"order-7 created"));
+    /// # anyhow::Ok(())
+    /// ```
+    #[must_use]
+    pub fn in_lane(self, name: impl Into<String>) -> Self {
+        Self { lane: Some(name.into()), ..self }
+    }
+
     /// What a retry must match.
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
@@ -56,7 +83,7 @@ impl Request {
 
 impl From<Fingerprint> for Request {
     fn from(fingerprint: Fingerprint) -> Self {
-        Self { fingerprint, payload: None, holds_doubts: true }
+        Self { fingerprint, payload: None, holds_doubts: true, lane: None }
     }
 }
 
@@ -71,7 +98,14 @@ impl Scope {
         let size = request.payload.as_ref().map_or(0, |payload| payload.bytes.len());
         Error::check_size("stored request in bytes", size, self.ledger().max_payload())?;
         let examine_after = if request.holds_doubts { 0 } else { self.hook_age() };
-        let op = self.op(self.name(key)?, action(request.fingerprint, request.payload));
+        let mut op = self.op(self.name(key)?, action(request.fingerprint, request.payload));
+        if let Some(lane) = request.lane {
+            Error::check_size("lane's name in bytes", lane.len(), MAX_LANE)?;
+            if !matches!(op.action, Action::Accept(..)) {
+                return Err(Error::Unsupported("only `accept` can put a request in a lane"));
+            }
+            Arc::make_mut(&mut op.policy).lane = Some(lane);
+        }
         Ok(Op { examine_after, ..op })
     }
 

@@ -188,7 +188,11 @@ impl Attempt {
         self.run_in(Mode::Async, work).await
     }
 
-    async fn run_in<T, E, F>(mut self, mode: Mode, work: impl FnOnce(Ctx) -> F) -> RunResult<T, E>
+    pub(super) async fn run_in<T, E, F>(
+        mut self,
+        mode: Mode,
+        work: impl FnOnce(Ctx) -> F,
+    ) -> RunResult<T, E>
     where
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<Outcome<T, E>, E>>,
@@ -213,7 +217,9 @@ impl Attempt {
             }
             (_, Err(error)) => Err(RunError::Ledger(error)),
             (Ok(Outcome::Refused(reason)), Ok(())) => Err(RunError::Refused(reason?)),
-            (Ok(Outcome::NotDone(error)), Ok(())) => Err(RunError::NotDone(error)),
+            (Ok(Outcome::NotDone(error) | Outcome::Later(_, error)), Ok(())) => {
+                Err(RunError::NotDone(error))
+            }
         }
     }
 }

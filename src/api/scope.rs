@@ -8,7 +8,7 @@ use super::Ledger;
 use super::reconcile::Hook;
 use crate::driver::{Driver, Tally};
 use crate::error::{Error, Result};
-use crate::proto::{Action, Entry, Name, Op, Policy, ScopePath, Ticket, millis};
+use crate::proto::{Action, Name, Op, Policy, ScopePath, Ticket, millis};
 
 const MAX_NOTE: usize = 1024;
 
@@ -170,9 +170,12 @@ impl Scope {
         self.with(|parts| change(Arc::make_mut(&mut parts.policy)))
     }
 
-    /// The scope of a listed entry, with this one's policy.
-    pub(super) fn of_entry(&self, entry: &Entry) -> Self {
-        self.with(|parts| parts.path = Ok(entry.name.view().scope_path()))
+    /// The scope that holds `name`, which is this one or inside it, with this one's policy.
+    pub(super) fn holding(&self, name: &Name) -> Self {
+        if self.0.path.as_ref().is_ok_and(|path| path.as_bytes() == name.view().scope()) {
+            return self.clone();
+        }
+        self.with(|parts| parts.path = Ok(name.view().scope_path()))
     }
 
     pub(super) fn driver(&self) -> &Driver {

@@ -25,7 +25,9 @@ mod flag {
     pub const GENERATION: u8 = 4;
     /// How long its doubts stand follows.
     pub const FORGETS: u8 = 8;
-    pub const ALL: u8 = 15;
+    /// Its lane and its place there follow.
+    pub const IN_LANE: u8 = 16;
+    pub const ALL: u8 = 31;
 }
 
 /// Bytes that are not what they should be.
@@ -86,13 +88,17 @@ impl<'a> Record<'a> {
         let flags = (u8::from(self.queued) * flag::QUEUED)
             | (u8::from(self.correctable) * flag::CORRECTABLE)
             | (u8::from(has_generation) * flag::GENERATION)
-            | (u8::from(self.forget_after != NEVER) * flag::FORGETS);
+            | (u8::from(self.forget_after != NEVER) * flag::FORGETS)
+            | (u8::from(self.in_lane.is_some()) * flag::IN_LANE);
         encode((&self.phase, self.attempt, self.token, times, flags), out);
         if has_generation {
             encode(self.downstream.generation(), out);
         }
         if self.forget_after != NEVER {
             encode(self.forget_after, out);
+        }
+        if let Some(lane) = self.in_lane {
+            encode(lane, out);
         }
 
         if let Some(request) = self.request {
@@ -175,6 +181,7 @@ impl<'a> Record<'a> {
                 Downstream::Format1
             },
             forget_after: if has(flag::FORGETS) { decode_prefix(&mut rest)? } else { NEVER },
+            in_lane: has(flag::IN_LANE).then(|| decode_prefix(&mut rest)).transpose()?,
             ..Self::new(name, Fingerprint::stored(version, digest), phase)
         };
         Ok((record, rest))

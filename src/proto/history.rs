@@ -35,6 +35,8 @@ pub enum Reason {
     Renewed,
     /// Its claim was cancelled before the work began.
     Cancelled,
+    /// It was [cancelled](crate::Scope::cancel) while it waited to be taken.
+    Withdrawn,
 }
 
 impl fmt::Display for Reason {
@@ -49,6 +51,7 @@ impl fmt::Display for Reason {
             Self::DidNotHappen => "did not happen",
             Self::Retried => "retried",
             Self::Renewed => "renewed",
+            Self::Withdrawn => "withdrawn",
             Self::Cancelled => "cancelled",
         })
     }

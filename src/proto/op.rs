@@ -39,12 +39,16 @@ pub(crate) enum Action {
     Sweep,
     /// Reads the [mark](super::Mark) that the operation is named for.
     ReadMark,
+    /// Refuses an item that is waiting to be taken.
+    Withdraw,
     Accept(Fingerprint, Option<Payload>),
 
     // These create a hold.
     Claim(Fingerprint, Option<Payload>),
     Take {
         limit: usize,
+        /// Whether the queues of the scopes inside count too.
+        nested: bool,
     },
     Examine,
 
@@ -53,6 +57,8 @@ pub(crate) enum Action {
     /// Puts the key in doubt, with what the attempt said.
     Fail(Payload),
     Release,
+    /// A release that names how long a queued item waits.
+    Postpone(Millis),
     Renew(Millis),
     /// Saves a recovery point, unless that takes all of them past `limit` bytes.
     Step {
@@ -76,13 +82,16 @@ impl Op {
             Action::Claim(..) | Action::Take { .. } | Action::Examine | Action::Retry => {
                 Action::Cancel
             }
-            Action::Settle(..) | Action::Fail(_) | Action::Release | Action::DidNotHappen => {
-                Action::Abandon(Cause::NotRecorded)
-            }
+            Action::Settle(..)
+            | Action::Fail(_)
+            | Action::Release
+            | Action::Postpone(_)
+            | Action::DidNotHappen => Action::Abandon(Cause::NotRecorded),
             Action::Abandon(_) | Action::Cancel => self.action.clone(),
             Action::Get
             | Action::Expire
             | Action::Sweep
+            | Action::Withdraw
             | Action::ReadMark
             | Action::Accept(..)
             | Action::Renew(_)
@@ -135,6 +144,8 @@ pub(crate) struct Terms {
     pub granted: Millis,
     /// Whether the attempt follows one that is in doubt.
     pub is_retry: bool,
+    /// Whether the hold is on a doubt, and not on an attempt.
+    pub is_doubt: bool,
 }
 
 /// A doubt that the caller has met.

@@ -17,6 +17,8 @@ pub(crate) struct Policy {
     pub delivery_cap: u32,
     pub first_delay: Millis,
     pub longest_delay: Millis,
+    /// The lane that an accepted item joins.
+    pub lane: Option<String>,
     /// Goes into the history of every key that the operation changes.
     pub note: String,
 }
@@ -32,6 +34,7 @@ impl Default for Policy {
             delivery_cap: 25,
             first_delay: 1_000,
             longest_delay: 3_600_000,
+            lane: None,
             note: String::new(),
         }
     }

@@ -25,11 +25,20 @@ pub(crate) enum Selection {
     Due {
         limit: usize,
         doubts: bool,
+        nested: bool,
     },
     HeldBy(Ticket),
 }
 
 impl Selection {
+    /// Whether an operation on the queue of `scope` reaches an item in `of_item`.
+    pub(crate) fn covers(self, scope: &[u8], of_item: &[u8]) -> bool {
+        match self {
+            Self::Due { nested: false, .. } => of_item == scope,
+            Self::Due { .. } | Self::HeldBy(_) => of_item.starts_with(scope),
+        }
+    }
+
     /// Whether an item that stands in `lane` is selected. `holder_lives` is asked only if the
     /// answer depends on it.
     pub(crate) fn selects<E>(
@@ -63,8 +72,8 @@ impl Op {
     /// For an operation on a queue, the records to apply it to.
     pub(crate) fn selection(&self) -> Option<Selection> {
         match self.action {
-            Action::Take { limit } => {
-                Some(Selection::Due { limit, doubts: self.policy.retry_cap.is_some() })
+            Action::Take { limit, nested } => {
+                Some(Selection::Due { limit, doubts: self.policy.retry_cap.is_some(), nested })
             }
             Action::Cancel if self.name.view().key().is_empty() => {
                 Some(Selection::HeldBy(self.ticket))

@@ -85,6 +85,16 @@ pub(crate) struct Step<'a> {
     pub result: Blob<'a>,
 }
 
+/// An unsettled item's place in a lane of its scope. A store selects only the item that has the
+/// lowest `order` in its lane. That is not recorded, so that settling never needs room to write the
+/// next item again.
+#[derive(Clone, Copy, Encode, BorrowDecode)]
+pub(crate) struct InLane<'a> {
+    pub name: &'a str,
+    /// The token that the item was accepted under.
+    pub order: u64,
+}
+
 #[derive(Clone)]
 pub(crate) struct Record<'a> {
     pub name: NameRef<'a>,
@@ -98,6 +108,7 @@ pub(crate) struct Record<'a> {
     pub retention: Millis,
     /// Whether the key came through `accept`, and so returns to the queue when released.
     pub queued: bool,
+    pub in_lane: Option<InLane<'a>>,
     /// Whether it was refused in a way that lets a different request take the key over.
     pub correctable: bool,
     pub downstream: Downstream,
@@ -126,6 +137,7 @@ impl<'a> Record<'a> {
             since: 0,
             retention: NEVER,
             queued: false,
+            in_lane: None,
             correctable: false,
             downstream: Downstream::Generation(0),
             forget_after: NEVER,

@@ -170,6 +170,7 @@ pub struct Entry {
     status: Status,
     result: Option<Payload>,
     failure: Option<Payload>,
+    lane: Option<String>,
     request: Option<Payload>,
     steps: Vec<(String, Payload)>,
     history: Vec<Event>,
@@ -194,6 +195,11 @@ impl Entry {
     /// What the attempt in doubt said when it [failed](crate::Outcome::failed), if anything.
     pub fn failure(&self) -> Option<&Payload> {
         self.failure.as_ref()
+    }
+
+    /// The [lane](crate::Request::in_lane) that it is in, until it is settled.
+    pub fn lane(&self) -> Option<&str> {
+        self.lane.as_deref()
     }
 
     /// The stored request. Settling discards it.
@@ -256,6 +262,7 @@ impl Record<'_> {
                 _ => None,
             },
             failure: self.failure.filter(|_| self.state() == State::InDoubt).map(Blob::to_owned),
+            lane: self.in_lane.map(|lane| lane.name.to_owned()),
             request: self.request.map(Blob::to_owned),
             steps: self.owned_steps(),
             history: self.events(from),

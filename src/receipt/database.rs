@@ -1,16 +1,9 @@
 //! What a database must offer to hold receipts.
 
-/// Any error of a database.
-pub type DatabaseError = Box<dyn std::error::Error + Send + Sync>;
-
-/// How a transaction is to end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    /// Make its writes durable.
-    Commit,
-    /// Undo its writes.
-    RollBack,
-}
+use super::error::{DatabaseError, Error};
+use super::prune::{Absent, PAGE, Prunable, remove_spent};
+use super::table::{Body, Ending, Failure, Table, ending_of};
+use crate::driver::{Mode, block_on};
 
 /// A transactional database with a table of receipts, in which both ids and receipts are bytes.
 pub trait Database: Send + Sync + 'static {
@@ -69,35 +62,44 @@ pub trait Database: Send + Sync + 'static {
     ) -> Result<Vec<Vec<u8>>, DatabaseError>;
 }
 
-/// Runs `body` in a transaction, which rolls back if it fails.
-pub(super) fn attempt<D: Database, R>(
-    database: &D,
-    body: impl FnOnce(&D::Transaction<'_>) -> Result<(R, Ending), super::Error>,
-) -> Result<R, Failure> {
-    let (mut given, mut ending) = (None, Ending::RollBack);
-    let ended = database.in_transaction(|transaction| {
-        given = Some(body(transaction).map(|(value, wanted)| {
-            ending = wanted;
-            value
-        }));
-        ending
-    });
-    let fail = |error| Failure { error, may_have_committed: ending == Ending::Commit };
-    match (given, ended) {
-        (Some(Err(error)), _) => Err(fail(error)),
-        (_, Err(error)) => Err(fail(error.into())),
-        (Some(Ok(value)), Ok(())) => Ok(value),
-        (None, Ok(())) => Err(fail(DatabaseError::from("it never ran the transaction").into())),
+pub(super) struct Open<'a, 't, D: Database>(pub &'a D::Transaction<'t>);
+
+impl<D: Database> Table for Open<'_, '_, D> {
+    const MODE: Mode = Mode::Blocking;
+
+    async fn lock(&mut self, id: &[u8]) -> Result<Option<Vec<u8>>, DatabaseError> {
+        D::lock_receipt(self.0, id)
+    }
+
+    async fn insert(&mut self, id: &[u8], receipt: &[u8]) -> Result<(), DatabaseError> {
+        D::insert_receipt(self.0, id, receipt)
+    }
+
+    async fn remove(&mut self, id: &[u8]) -> Result<(), DatabaseError> {
+        D::remove_receipt(self.0, id)
     }
 }
 
-pub(super) struct Failure {
-    pub error: super::Error,
-    pub may_have_committed: bool,
+pub(super) fn attempt<D: Database, R>(
+    database: &D,
+    body: impl FnOnce(&mut Open<'_, '_, D>) -> Body<R>,
+) -> Result<R, Failure> {
+    let mut given = None;
+    let ended = database
+        .in_transaction(|transaction| ending_of(given.insert(body(&mut Open(transaction)))));
+    Failure::check(given, ended)
 }
 
-impl From<Failure> for super::Error {
-    fn from(failure: Failure) -> Self {
-        failure.error
+pub(super) struct Blocking<'a, D>(pub &'a D);
+
+impl<D: Database> Prunable for Blocking<'_, D> {
+    const MODE: Mode = Mode::Blocking;
+
+    async fn ids(&self, after: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        Ok(attempt(self.0, |table| Ok((D::receipt_ids(table.0, after, PAGE)?, Ending::RollBack)))?)
+    }
+
+    async fn remove_spent(&self, absent: &[Absent]) -> Result<u64, Error> {
+        Ok(attempt(self.0, |table| block_on(remove_spent(table, absent)))?)
     }
 }

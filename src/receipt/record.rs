@@ -6,9 +6,9 @@
 //! A receipt is a version byte, some little-endian `u64`s, and the result, which is empty if it is
 //! unavailable. Version 1 has three numbers: the attempt's number, its token, and when the key was
 //! created. Version 2 adds how often the key had been expired and when its retention ends, and then
-//! the 32 bytes of its fingerprint. Times are the ledger's, in milliseconds.
+//! the 32 bytes of its fingerprint and a byte that is 1 if the result is raw. Times are the ledger's, in milliseconds.
 
-use super::Error;
+use super::error::Error;
 use crate::proto::{Downstream, Millis, Name, ScopePath};
 use crate::{Ctx, Payload, Scope};
 
@@ -102,8 +102,8 @@ impl Stamp {
 pub(super) fn encode(stamp: Stamp, result: &Payload) -> Vec<u8> {
     let Stamp { attempt, token, created, generation, kept_until, fingerprint } = stamp;
     let numbers = [attempt, token, created, generation, kept_until].map(u64::to_le_bytes);
-    let result = result.bytes().unwrap_or_default();
-    [&[2], numbers.as_flattened(), &fingerprint.unwrap_or_default(), result].concat()
+    let (is_raw, result) = ([result.is_raw().into()], result.bytes().unwrap_or_default());
+    [&[2], numbers.as_flattened(), &fingerprint.unwrap_or_default(), &is_raw, result].concat()
 }
 
 /// `retention` is for a receipt of version 1, which did not keep its own.
@@ -121,7 +121,12 @@ pub(super) fn decode(mut bytes: &[u8], retention: Millis) -> Result<(Stamp, Payl
         2 => (number()?, number()?, Some(take(&mut bytes)?)),
         _ => return Err(Error::Unreadable),
     };
-    let result =
-        if bytes.is_empty() { Payload::unavailable() } else { Payload::from_encoded(bytes) };
+    let result = match bytes {
+        [1, raw @ ..] if version == 2 => Payload::raw(raw),
+        _ => match bytes.get(usize::from(version == 2)..).ok_or(Error::Unreadable)? {
+            [] => Payload::unavailable(),
+            encoded => Payload::from_encoded(encoded),
+        },
+    };
     Ok((Stamp { attempt, token, created, generation, kept_until, fingerprint }, result))
 }

@@ -4,7 +4,9 @@ use std::ops::Bound;
 
 use redb::{ReadableTable, TableDefinition, WriteTransaction};
 
-use super::{Database, DatabaseError, Ending};
+use super::database::Database;
+use super::error::DatabaseError;
+use super::table::Ending;
 
 const RECEIPTS: TableDefinition<'_, &[u8], &[u8]> = TableDefinition::new("onceledger_receipts");
 

@@ -5,7 +5,9 @@ use std::ops::DerefMut;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior};
 
-use super::{Database, DatabaseError, Ending};
+use super::database::Database;
+use super::error::DatabaseError;
+use super::table::Ending;
 
 const SET_UP: &str = "
     PRAGMA synchronous = EXTRA;

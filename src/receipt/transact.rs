@@ -1,4 +1,4 @@
-//! Writing a receipt with the work, and resolving a doubt from it.
+//! Writing a receipt with the work, and resolving a doubt from it, in any database.
 //!
 //! Both lock the receipt first, and only then ask the ledger where the key stands. So a holder that
 //! found itself current commits before any resolver looks, and one that comes after a resolver
@@ -7,115 +7,95 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Error;
-use super::database::{Database, Ending, Failure, attempt};
+use super::error::Error;
 use super::record::{self, Bearing, Stamp};
+use super::table::{Body, Ending, Failure, Table};
 use crate::{Ctx, Outcome, Payload, Resolution, State};
 
-enum Found {
-    Nothing,
-    Receipt(Payload),
-    /// The receipt of an earlier use of the key, which the transaction has removed.
-    Leftover,
-}
-
-/// Looks for the receipt, if the key is still at the attempt of `ctx`, in the state `expected`.
-/// After anything but `Nothing`, the transaction must commit.
-fn look<D: Database>(
-    transaction: &D::Transaction<'_>,
-    ctx: &Ctx,
-    id: &[u8],
-    expected: State,
-) -> Result<Found, Error> {
-    let receipt = D::lock_receipt(transaction, id)?;
-    let entry = ctx.scope().get(ctx.key())?;
+/// The result that the work's receipt holds, if it has one. The transaction must then commit.
+pub(super) async fn look<B: Table>(table: &mut B, ctx: &Ctx) -> Result<Option<Payload>, Error> {
+    let id = record::id(ctx);
+    let receipt = table.lock(&id).await?;
+    let expected = if ctx.terms().is_doubt { State::InDoubt } else { State::InProgress };
+    let entry = ctx.scope().get_in(B::MODE, ctx.key()).await?;
     if !entry.is_some_and(|entry| entry.state == expected && entry.token == ctx.token()) {
         return Err(Error::NotHolder);
     }
     let Some(receipt) = receipt else {
-        return Ok(Found::Nothing);
+        return Ok(None);
     };
     let (stamp, result) = record::decode(&receipt, ctx.terms().retention)?;
-    D::remove_receipt(transaction, id)?;
+    table.remove(&id).await?;
     match stamp.bearing_on(ctx) {
         Bearing::Proof => {}
-        Bearing::Leftover => return Ok(Found::Leftover),
+        Bearing::Leftover => return Ok(None),
         Bearing::OtherRequest => return Err(Error::OtherRequest),
     }
     // Its writer may have died before its sync, or written it for a ledger that is lost. Writing
     // it again makes it durable, and makes it this use's.
-    D::insert_receipt(transaction, id, &record::encode(Stamp::of(ctx), &result))?;
-    Ok(Found::Receipt(result))
+    table.insert(&id, &record::encode(Stamp::of(ctx), &result)).await?;
+    Ok(Some(result))
 }
 
-/// The reconcile hook.
-pub(super) fn resolve<D: Database>(database: &D, ctx: &Ctx) -> Result<Resolution, Error> {
-    Ok(attempt(database, |transaction| {
-        Ok(match look::<D>(transaction, ctx, &record::id(ctx), State::InDoubt)? {
-            Found::Nothing => (Resolution::Retry, Ending::RollBack),
-            Found::Leftover => (Resolution::Retry, Ending::Commit),
-            Found::Receipt(result) => (Resolution::complete(result), Ending::Commit),
-        })
-    })?)
+/// The reconcile hook's transaction.
+pub(super) async fn resolve(table: &mut impl Table, ctx: &Ctx) -> Body<Resolution> {
+    Ok(match look(table, ctx).await? {
+        Some(result) => (Resolution::complete(result), Ending::Commit),
+        None => (Resolution::Retry, Ending::RollBack),
+    })
 }
 
-enum Step<T, E, Work> {
+/// What became of the work in its transaction.
+pub(super) enum Work<T, E> {
     Ran(Outcome<T, E>),
     DoneBefore(Payload),
-    /// A leftover goes in a commit of its own, or a rollback would bring it back, and a later
-    /// attempt could take it for this one's.
-    Cleared(Work),
 }
 
-pub(super) fn run<D: Database, T, E>(
-    database: &D,
+/// Adds the receipt if the work is done. Anything else is rolled back, so an error did nothing.
+pub(super) async fn finish<T, E>(
+    table: &mut impl Table,
     ctx: &Ctx,
-    id: &[u8],
-    mut work: impl FnOnce(&D::Transaction<'_>) -> Result<Outcome<T, E>, E>,
-) -> Result<Outcome<T, E>, E>
-where
-    T: Serialize + DeserializeOwned,
-    E: From<Error>,
-{
-    loop {
-        let step = attempt(database, |transaction| {
-            match look::<D>(transaction, ctx, id, State::InProgress)? {
-                Found::Nothing => {}
-                Found::Receipt(result) => return Ok((Step::DoneBefore(result), Ending::Commit)),
-                Found::Leftover => return Ok((Step::Cleared(work), Ending::Commit)),
-            }
-            let outcome = work(transaction).unwrap_or_else(Outcome::NotDone);
-            let Outcome::Done(value) = &outcome else {
-                return Ok((Step::Ran(outcome), Ending::RollBack));
-            };
-            D::insert_receipt(
-                transaction,
-                id,
-                &record::encode(Stamp::of(ctx), &savable(ctx, value)),
-            )?;
-            Ok((Step::Ran(outcome), Ending::Commit))
-        });
-        return match step {
-            Ok(Step::Ran(outcome)) => Ok(outcome),
-            Ok(Step::DoneBefore(result)) => {
-                result.decode().map(Outcome::Done).map_err(|error| Error::from(error).into())
-            }
-            Ok(Step::Cleared(unused)) => {
-                work = unused;
-                continue;
+    outcome: Result<Outcome<T, E>, E>,
+    encode: fn(&T) -> crate::Result<Payload>,
+) -> Body<Work<T, E>> {
+    let outcome = outcome.unwrap_or_else(Outcome::NotDone);
+    let Outcome::Done(value) = &outcome else {
+        return Ok((Work::Ran(outcome), Ending::RollBack));
+    };
+    // As in the ledger, work whose result cannot be kept is done all the same.
+    let fits = |result: &Payload| result.bytes.len() <= ctx.scope().ledger().max_payload();
+    let result = encode(value).ok().filter(fits).unwrap_or_else(Payload::unavailable);
+    table.insert(&record::id(ctx), &record::encode(Stamp::of(ctx), &result)).await?;
+    Ok((Work::Ran(outcome), Ending::Commit))
+}
+
+/// How a work's value goes into its receipt, and comes back.
+pub(super) struct Codec<T> {
+    pub encode: fn(&T) -> crate::Result<Payload>,
+    pub decode: fn(Payload) -> crate::Result<T>,
+}
+
+impl<T: Serialize + DeserializeOwned> Codec<T> {
+    pub(super) const SERDE: Self =
+        Self { encode: Payload::encode_checked, decode: |payload| payload.decode() };
+}
+
+impl<T> Codec<T> {
+    /// What to settle the key with, once the transaction has ended.
+    pub(super) fn outcome<E: From<Error>>(
+        &self,
+        ended: Result<Work<T, E>, Failure>,
+    ) -> Result<Outcome<T, E>, E> {
+        match ended {
+            Ok(Work::Ran(outcome)) => Ok(outcome),
+            Ok(Work::DoneBefore(result)) => {
+                (self.decode)(result).map(Outcome::Done).map_err(|error| Error::from(error).into())
             }
             Err(
                 Failure { error, may_have_committed: true }
                 | Failure { error: error @ Error::Unreadable, .. },
             ) => Err(error.into()),
             Err(Failure { error, .. }) => Ok(Outcome::not_done(error.into())),
-        };
+        }
     }
-}
-
-/// As in the ledger, work whose result cannot be kept is done all the same.
-fn savable<T: Serialize + DeserializeOwned>(ctx: &Ctx, value: &T) -> Payload {
-    let limit = ctx.scope().ledger().max_payload();
-    let fits = |result: &Payload| result.bytes().is_ok_and(|bytes| bytes.len() <= limit);
-    Payload::encode_checked(value).ok().filter(fits).unwrap_or_else(Payload::unavailable)
 }

@@ -105,7 +105,7 @@ impl Client {
             2..=4 => self.op(key, Action::Expire, policy),
             5 => self.op(key, Action::Examine, policy),
             6 => self.op(key, Action::Accept(fingerprint, Some(payload(dice))), policy),
-            7 => self.op(scope().queue_name(), Action::Take { limit: 2 }, policy),
+            7 => self.op(scope().queue_name(), Action::Take { limit: 2, nested: false }, policy),
             _ => self.op(key, Action::Claim(fingerprint, None), policy),
         }
     }
@@ -144,8 +144,11 @@ impl Client {
 
     /// Completes or replays every key. It fails if any key is stuck.
     pub(super) fn finish_every_key(&mut self) -> Result<()> {
-        let take =
-            self.op(scope().queue_name(), Action::Take { limit: usize::MAX }, Policy::default());
+        let take = self.op(
+            scope().queue_name(),
+            Action::Take { limit: usize::MAX, nested: false },
+            Policy::default(),
+        );
         self.ask(vec![take]).remove(0).1?;
         for key in 0..KEYS {
             let examine = self.op(name(key), Action::Examine, Policy::default());

@@ -39,7 +39,7 @@ pub fn record(bytes: &[u8]) {
         Action::Accept(record.fingerprint, None),
         Action::Examine,
         Action::Expire,
-        Action::Take { limit: 1 },
+        Action::Take { limit: 1, nested: false },
         Action::Settle(Verdict::Completed, Payload::raw(*b"result")),
         Action::Release,
         Action::Retry,

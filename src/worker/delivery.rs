@@ -23,7 +23,7 @@ pub struct Delivery<M> {
     pub(super) key: Vec<u8>,
     pub(super) request: Request,
     pub(super) within: Vec<String>,
-    pub(super) number: u32,
+    pub(super) number: Option<u32>,
 }
 
 impl<M> Delivery<M> {
@@ -31,16 +31,14 @@ impl<M> Delivery<M> {
     /// every delivery: take it from the producer, not from a delivery tag or a receipt handle.
     pub fn new(key: impl AsRef<[u8]>, request: impl Into<Request>, message: M) -> Self {
         let key = key.as_ref().to_vec();
-        Self { message, key, request: request.into(), within: Vec::new(), number: 1 }
+        Self { message, key, request: request.into(), within: Vec::new(), number: None }
     }
 
     /// Which delivery of the message this is, from 1, as the queue counts them.
     ///
-    /// The ledger forgets a key that is released, so it cannot count for the queue. Without this,
-    /// a message that is never done is redelivered at the first delay, for as long as the queue
-    /// keeps it.
+    /// Without this, each worker counts for itself, and starts again when its process does.
     pub fn number(mut self, number: u32) -> Self {
-        self.number = number;
+        self.number = Some(number);
         self
     }
 

@@ -19,11 +19,6 @@ pub(super) struct Finished<'a, E> {
     if_saved: Disposition<E>,
 }
 
-/// Whether the worker should stop, since no other message would fare better.
-pub(super) fn is_fatal(error: &Error) -> bool {
-    matches!(error, Error::Damaged(_) | Error::Forked | Error::NewerFormat { .. })
-}
-
 /// Whether it retries a doubt that has had all its attempts. A message that kills its worker is
 /// never released, and a hook would retry it for ever. A paused key keeps its count too, but is in
 /// no doubt, and must run when someone sends its message again.
@@ -84,10 +79,13 @@ impl<'a> Judge<'a> {
         let if_saved = match outcome {
             Ok(Outcome::Done(_)) => settled(false),
             Ok(Outcome::Refused(_)) => settled(true),
-            Ok(Outcome::NotDone(error)) if self.is_last() => {
+            Ok(Outcome::NotDone(error) | Outcome::Later(_, error)) if self.is_last() => {
                 Disposition::SetAside(Obstacle::OutOfAttempts(Some(error)))
             }
             Ok(Outcome::NotDone(error)) => self.redeliver(Obstacle::NotDone(error)),
+            Ok(Outcome::Later(after, error)) => {
+                Disposition::Redeliver { after, why: Obstacle::NotDone(error) }
+            }
             Ok(Outcome::Failed(failure)) => {
                 self.doubted(Obstacle::Failed(failure.unwrap_or_else(|_| Payload::unavailable())))
             }

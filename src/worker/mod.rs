@@ -27,18 +27,21 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod counts;
 mod delivery;
 mod disposition;
 mod judge;
 mod source;
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use futures_lite::future::{block_on, poll_once};
 use futures_lite::{Stream, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::counts::{Count, Counts};
 pub use self::delivery::Delivery;
 pub use self::disposition::{Disposition, Obstacle, Settled};
 use self::judge::{Finished, Judge};
@@ -56,13 +59,14 @@ use crate::{Batch, Claim, Ctx, Outcome, Result, Scope};
 #[derive(Clone, Debug)]
 pub struct Worker {
     scope: Scope,
+    counts: Arc<Counts>,
 }
 
 impl Worker {
     /// A worker whose keys are in `scope`.
     pub fn new(scope: &Scope) -> Self {
         // The queue does the waiting for a key that is busy.
-        Self { scope: scope.wait_for_duplicates(std::time::Duration::ZERO) }
+        Self { scope: scope.wait_for_duplicates(std::time::Duration::ZERO), counts: Arc::default() }
     }
 
     /// Handles messages until they end, or the ledger is [drained](crate::Ledger::drain).
@@ -143,7 +147,7 @@ impl Worker {
         // A bad name would have every message set aside, for no fault of its own.
         self.scope.valid_path()?;
         let mut deliveries = pin!(deliveries.fuse());
-        let mut unsettled: Option<(Batch, M, Finished<'_, E>)> = None;
+        let mut unsettled: Option<(Batch, M, Count, Finished<'_, E>)> = None;
         loop {
             let next = match (self.scope.ledger().is_draining(), &unsettled) {
                 (true, _) => None,
@@ -151,10 +155,11 @@ impl Worker {
                 (false, None) => deliveries.next().await,
             };
             let Some(Delivery { message, key, request, within, number }) = next else {
-                let Some((batch, message, finished)) = unsettled.take() else {
+                let Some((batch, message, count, finished)) = unsettled.take() else {
                     return Ok(());
                 };
-                answer(message, finished.judge(batch.commit_in(mode).await)).await;
+                let disposition = finished.judge(batch.commit_in(mode).await);
+                answer(message, self.counts.leave(count, disposition)).await;
                 continue;
             };
 
@@ -162,18 +167,19 @@ impl Worker {
             let request = request.leaving_doubts();
             let claim = match unsettled.take() {
                 None => scope.claim_in(mode, &key, request).await,
-                Some((batch, earlier, finished)) => {
+                Some((batch, earlier, count, finished)) => {
                     let (saved, claim) =
                         batch.commit_and_claim_in(mode, &scope, &key, request).await;
                     // If this panics or is cancelled, the claim is undone: it is not delivered yet.
-                    answer(earlier, finished.judge(saved)).await;
+                    answer(earlier, self.counts.leave(count, finished.judge(saved))).await;
                     claim
                 }
             };
             let claim = claim.map(Claim::delivered);
 
-            let judge = Judge { scope: &self.scope, number };
-            let fatal = claim.as_ref().err().filter(|error| judge::is_fatal(error)).cloned();
+            let count = self.counts.arrive(&within, &key, number);
+            let judge = Judge { scope: &self.scope, number: count.number };
+            let fatal = claim.as_ref().err().filter(|error| error.is_lasting()).cloned();
             match judge.claim(claim) {
                 Ok(attempt) => {
                     let mut batch = self.scope.ledger().batch();
@@ -183,9 +189,9 @@ impl Worker {
                         let outcome = handle(&message, attempt.ctx()).await;
                         judge.record(&mut batch, attempt, outcome)
                     };
-                    unsettled = Some((batch, message, finished));
+                    unsettled = Some((batch, message, count, finished));
                 }
-                Err(disposition) => answer(message, disposition).await,
+                Err(disposition) => answer(message, self.counts.leave(count, disposition)).await,
             }
             fatal.map_or(Ok(()), Err)?;
         }

@@ -225,3 +225,18 @@ fn a_result_is_checked_as_run_checks_it_and_a_failure_is_kept() {
         matches!(failures, [Disposition::SetAside(Obstacle::Failed(a)), Disposition::SetAside(Obstacle::Failed(b))] if a == b)
     );
 }
+
+#[test]
+fn a_failing_message_backs_off_and_is_set_aside_though_its_queue_does_not_count() {
+    let worker = Worker::new(&Ledger::temporary().unwrap().scope("jobs").max_deliveries(4));
+    let mut delays = Vec::new();
+    for _ in 0..5 {
+        let fail = |(): &(), _| Ok::<Outcome<(), _>, _>(Outcome::not_done(()));
+        let note = |(), said| match said {
+            Disposition::Redeliver { after, .. } => delays.push(Some(after.as_secs())),
+            _ => delays.push(None),
+        };
+        worker.run([[Delivery::new("k", ANY, ())]], fail, note).unwrap();
+    }
+    assert_eq!(delays, [Some(1), Some(2), Some(4), None, Some(1)]);
+}

@@ -6,7 +6,7 @@ use crate::proto::history::Reason;
 use crate::proto::name::NameRef;
 use crate::proto::op::{Action, Answer, Examination, Grant, Terms, Verdict};
 use crate::proto::payload::{Blob, Payload};
-use crate::proto::record::{Before, Doubt, Hold, Phase, Record, Run};
+use crate::proto::record::{Before, Doubt, Hold, InLane, Phase, Record, Run};
 use crate::proto::time::{Millis, NEVER};
 use crate::proto::view::{Cause, Stored};
 
@@ -33,6 +33,12 @@ impl<'a> Turn<'a, '_> {
             since: now,
             retention: self.op.policy.retention,
             queued,
+            in_lane: self
+                .op
+                .policy
+                .lane
+                .as_deref()
+                .map(|name| InLane { name, order: self.facts.token }),
             downstream: earlier.or(marked).unwrap_or(Downstream::Generation(0)),
             forget_after: self.op.policy.forget_after,
             request: request.as_ref().map(Payload::view),
@@ -220,6 +226,7 @@ fn grant(record: &Record<'_>, now: Millis) -> Grant {
             created: record.created,
             retention: record.retention,
             granted: now,
+            is_doubt: matches!(record.phase, Phase::InDoubt { .. }),
             is_retry: record.run().is_some_and(|run| matches!(run.before, Before::InDoubt { .. })),
         },
         request: record.request.map(Blob::to_owned),

@@ -157,6 +157,7 @@ pub(crate) fn decide<'r, 'a>(
         {
             Decision::reply(Answer::Mismatch(Box::new(record.status(facts.viewpoint()))))
         }
+        Action::Withdraw => turn.withdraw(record),
         Action::Accept(..) => turn.known(record),
         Action::Claim(..) => turn.claim(record),
         Action::Take { .. } => turn.take(record),
@@ -237,6 +238,7 @@ impl<'a> Record<'a> {
             _ => (self.first_doubt, self.failure) = (None, None),
         }
         self.phase = phase;
+        self.in_lane = self.in_lane.filter(|_| !self.is_settled());
         self.since = facts.now;
         self.remember(Transition {
             after: facts.now.saturating_sub(self.created),

@@ -26,6 +26,7 @@ impl<'a> Turn<'a, '_> {
             Action::Settle(..)
             | Action::Fail(_)
             | Action::Release
+            | Action::Postpone(_)
             | Action::Renew(_)
             | Action::Step { .. }
             | Action::Retry
@@ -39,7 +40,10 @@ impl<'a> Turn<'a, '_> {
             Action::Settle(verdict, result) => {
                 self.settle(record, *verdict, result, Reason::Settled)
             }
-            Action::Release => self.release(record, run.before),
+            Action::Release => self.release(record, run.before, self.next_due(record.attempt)),
+            Action::Postpone(delay) => {
+                self.release(record, run.before, self.facts.proven().saturating_add(*delay))
+            }
             Action::Cancel => self.cancel(record, run.before),
             Action::Step { name, result, limit } => self.step(record, name, result, *limit),
             Action::Renew(span) => self.renew(record, run, *span),
@@ -124,9 +128,18 @@ impl<'a> Turn<'a, '_> {
         Decision::put(record, answer).adding(Growth::Result)
     }
 
-    fn release<'r>(&self, record: &'r mut Record<'a>, before: Before) -> Decision<'r> {
+    /// The key stays, as refused, so that a duplicate of the item cannot bring it back.
+    pub(super) fn withdraw<'r>(&self, record: &'r mut Record<'a>) -> Decision<'r> {
+        if !matches!(record.phase, Phase::Accepted { .. }) {
+            return Decision::reply(Answer::Nothing);
+        }
+        (record.request, record.steps) = (None, Vec::new());
+        self.enter(record, Phase::Refused(Blob::UNAVAILABLE), Reason::Withdrawn);
+        Decision::put(record, Answer::Done)
+    }
+
+    fn release<'r>(&self, record: &'r mut Record<'a>, before: Before, due: Millis) -> Decision<'r> {
         let policy = &self.op.policy;
-        let due = self.next_due(record.attempt);
         let (doubt, since, reason) = match before {
             Before::InDoubt { doubt, since, .. } => {
                 (Doubt { due, ..doubt }, since, Reason::Released)

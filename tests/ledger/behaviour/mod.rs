@@ -5,11 +5,13 @@ mod batches;
 mod deadlines;
 mod downstream;
 mod failures;
+mod lanes;
 mod listing;
 mod model;
 mod races;
 mod results;
 mod retention;
+mod serving;
 mod states;
 
 use onceledger::{Ledger, ManualClock, Scope};

@@ -91,7 +91,7 @@ impl Pending {
         holder_lives: impl Fn(Ticket) -> Result<bool> + Copy,
     ) -> Result<Vec<Locator>> {
         let (wants_started, limit) = match selection {
-            Selection::Due { limit, doubts } => (doubts, limit),
+            Selection::Due { limit, doubts, .. } => (doubts, limit),
             Selection::HeldBy(_) => (true, 0),
         };
         // A started item does not count against the limit, since it may have no attempts left.

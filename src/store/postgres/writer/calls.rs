@@ -47,7 +47,7 @@ pub(super) fn lock<'a>(link: &Link, ids: &'a [Id], ops: &'a [Op]) -> Query<'a> {
                 held_queues.push(op.name.view().scope());
                 held_tickets.push(ticket.serial.cast_signed());
             }
-            Some(Selection::Due { limit, doubts }) => {
+            Some(Selection::Due { limit, doubts, .. }) => {
                 let (all, started) = limits.entry(op.name.view().scope()).or_default();
                 *all += i64::from(count(limit));
                 *started += if doubts { i64::from(count(limit)) + SPARE_DOUBTS } else { 0 };
