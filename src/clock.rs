@@ -4,36 +4,58 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::disk::os;
-use crate::error::Result;
-use crate::proto::{Anchor, Millis, Reading, millis, millis_since_epoch};
+use crate::proto::{Reading, SameBoot, Timeline, millis, millis_since_epoch};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Clock {
-    System { boot_id: u64 },
+    System { boot_id: u64, has_boot_id: bool },
     Manual(ManualClock),
 }
 
 impl Clock {
-    pub(crate) fn system() -> Result<Self> {
-        let boot_id = xxhash_rust::xxh3::xxh3_64(&os::boot_id()?);
-        Ok(Self::System { boot_id })
+    /// A sandbox may hide the boot id. Ledger time then leans on the wall clock, with probation.
+    pub(crate) fn system() -> Self {
+        let id = os::boot_id().ok();
+        let has_boot_id = id.is_some();
+        let boot_id = xxh3_64(&[id.unwrap_or_default(), os::uptime_offset()].concat());
+        Self::System { boot_id, has_boot_id }
     }
 
-    /// Ledger time, from an anchor of this boot.
-    pub(crate) fn now(&self, anchor: Anchor) -> Millis {
-        let reading = match self {
-            // The wall clock has no say within a boot, and reading it takes time.
-            Self::System { .. } => Reading { uptime: os::uptime_millis(), ..anchor.reading },
-            Self::Manual(_) => self.read(),
+    /// Brings a timeline up to now. `is_watched` says that a handle has been open since its time.
+    pub(crate) fn advance(&self, timeline: Timeline, is_watched: bool) -> Timeline {
+        let same_boot = match self {
+            _ if is_watched => SameBoot::Certainly,
+            Self::System { has_boot_id: false, .. } => SameBoot::Perhaps,
+            _ => SameBoot::Probably,
         };
-        anchor.at(reading).now
+        timeline.at(self.read(), same_boot)
+    }
+
+    /// A timeline that this handle has advanced, as of now. `None` if more has happened than the
+    /// passing of time, which all handles must then hear of.
+    pub(crate) fn extrapolate(&self, timeline: Timeline) -> Option<Timeline> {
+        let reading = self.read();
+        Some(timeline.at_uptime(reading.uptime))
+            .filter(|later| *later == timeline.at(reading, SameBoot::Certainly))
+    }
+
+    /// The same for replays, which cannot afford to read the wall clock. It has no say in what has
+    /// expired, so the cost is that they hear of its steps late.
+    pub(crate) fn extrapolate_by_uptime(&self, timeline: Timeline) -> Option<Timeline> {
+        match self {
+            Self::System { .. } => {
+                Some(timeline.at_uptime(os::uptime_millis())).filter(|later| !later.is_trial_over())
+            }
+            Self::Manual(_) => self.extrapolate(timeline),
+        }
     }
 
     pub(crate) fn read(&self) -> Reading {
         match self {
-            Self::System { boot_id } => Reading {
+            Self::System { boot_id, .. } => Reading {
                 boot_id: *boot_id,
                 uptime: os::uptime_millis(),
                 wall: millis_since_epoch(SystemTime::now()),
@@ -74,7 +96,7 @@ impl ManualClock {
         let wall = millis_since_epoch(wall);
         Self(Arc::new(Mutex::new(Reading {
             // Clocks that start at different times must look like different boots.
-            boot_id: wall.rotate_left(20),
+            boot_id: wall.rotate_left(20).max(1),
             uptime: 0,
             wall,
         })))
@@ -98,6 +120,7 @@ impl ManualClock {
     }
 
     /// Starts a new boot, after which only the wall clock tells how much time has passed.
+    /// That time expires nothing until the clock has advanced by an hour.
     pub fn reboot(&self) {
         let mut reading = self.0.lock();
         reading.boot_id = reading.boot_id.wrapping_add(1);

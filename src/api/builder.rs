@@ -224,8 +224,7 @@ impl Builder {
     pub(crate) fn store_options(&self) -> Result<Options> {
         Error::check_size("payload limit in bytes", self.max_payload, MAX_PAYLOAD)?;
         Error::check_size("actor in bytes", self.actor.len(), MAX_ACTOR)?;
-        let clock =
-            self.clock.clone().map_or_else(Clock::system, |clock| Ok(Clock::Manual(clock)))?;
+        let clock = self.clock.clone().map_or_else(Clock::system, Clock::Manual);
         let mut seed = [0; 16];
         getrandom::fill(&mut seed).map_err(|error| std::io::Error::other(error.to_string()))?;
         Ok(Options {

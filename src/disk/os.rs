@@ -12,6 +12,12 @@ pub(crate) use windows::*;
 #[cfg(not(any(target_os = "linux", target_vendor = "apple", windows)))]
 compile_error!("onceledger needs the file locks of Linux, macOS or Windows");
 
+/// Only Linux has time namespaces.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn uptime_offset() -> Vec<u8> {
+    Vec::new()
+}
+
 #[cfg(unix)]
 mod unix {
     pub(crate) fn uptime_millis() -> u64 {
@@ -30,6 +36,15 @@ mod linux {
 
     pub(crate) fn boot_id() -> io::Result<Vec<u8>> {
         fs::read("/proc/sys/kernel/random/boot_id")
+    }
+
+    /// How a time namespace shifts this process's uptime. It is empty if there is no shift.
+    pub(crate) fn uptime_offset() -> Vec<u8> {
+        // Kernels with no time namespaces have no such file.
+        let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+        let offset = offsets.lines().find_map(|line| line.strip_prefix("boottime"));
+        let is_shifted = |offset: &&str| offset.split_whitespace().any(|part| part != "0");
+        offset.filter(is_shifted).unwrap_or_default().into()
     }
 }
 

@@ -105,6 +105,13 @@ impl Committer {
         }
     }
 
+    /// Queues what a blocking `let_go` does, for the simulator, which has no thread to block.
+    #[cfg(any(test, fuzzing))]
+    #[allow(dead_code, reason = "the tests of interleavings compile this file again")]
+    pub(crate) fn let_go_as_if_blocking(&self, ops: Vec<Op>) {
+        self.enqueue(ops, None, true);
+    }
+
     /// Saves the orphans and tallies, if no caller's group has.
     pub(crate) fn tidy(&self) -> Result<()> {
         let is_tidy = |queue: &Queue| queue.orphans.is_empty() && queue.tallies.is_empty();

@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-pub(crate) use self::commit::Committer;
+pub(crate) use self::commit::{Committer, Reply};
 pub(crate) use self::janitor::{Alarm, Janitor, Reporter, report};
 pub(crate) use self::mode::{Mode, block_on};
 use self::process::Process;
@@ -209,7 +209,7 @@ impl Driver {
     }
 }
 
-pub(crate) struct Submitted(Result<commit::Reply, Vec<Heard>>);
+pub(crate) struct Submitted(Result<Reply, Vec<Heard>>);
 
 fn is_deferred((_, answer): &Heard) -> bool {
     matches!(answer, Ok(Answer::Later))

@@ -11,6 +11,7 @@ mod policy;
 mod queue;
 mod record;
 mod time;
+mod timeline;
 mod view;
 
 pub(crate) use codec::{Malformed, decode, decode_prefix, encode};
@@ -24,5 +25,6 @@ pub use payload::{Fingerprint, Payload};
 pub(crate) use policy::Policy;
 pub(crate) use queue::{Lane, Selection};
 pub(crate) use record::{MAX_STEPS, Record, Ticket};
-pub(crate) use time::{Anchor, Millis, NEVER, Reading, millis, millis_since_epoch, system_time};
+pub(crate) use time::{Millis, NEVER, Reading, millis, millis_since_epoch, system_time};
+pub(crate) use timeline::{Anchor, SameBoot, Timeline};
 pub use view::{Cause, Entry, State, Status, Stored};

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use bincode::{Decode, Encode};
-
 pub(crate) type Millis = u64;
 
 /// A time that never comes, or a span that never ends. Sums saturate to it.
@@ -39,39 +37,11 @@ impl Viewpoint {
 }
 
 /// One look at the machine's clocks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Reading {
+    /// Tells apart the counts of uptime: those of boots, and of time namespaces.
     pub boot_id: u64,
     /// Time since boot, sleep included.
     pub uptime: Millis,
     pub wall: Millis,
-}
-
-/// A reading and the ledger time that it stood for. All processes count from the latest one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub(crate) struct Anchor {
-    pub reading: Reading,
-    pub now: Millis,
-}
-
-impl Anchor {
-    pub(crate) fn words(self) -> [u64; 4] {
-        [self.reading.boot_id, self.reading.uptime, self.reading.wall, self.now]
-    }
-
-    pub(crate) fn from_words([boot_id, uptime, wall, now]: [u64; 4]) -> Self {
-        Self { reading: Reading { boot_id, uptime, wall }, now }
-    }
-
-    /// The anchor as of a later reading. From the default anchor, that is the wall clock.
-    pub(crate) fn at(self, reading: Reading) -> Self {
-        let elapsed = if reading.boot_id == self.reading.boot_id {
-            reading.uptime.saturating_sub(self.reading.uptime)
-        } else {
-            // The wall clock may have been off in either direction before the reboot, so take
-            // the estimate that lets less time pass.
-            reading.wall.saturating_sub(self.reading.wall.max(self.now))
-        };
-        Self { reading, now: self.now.saturating_add(elapsed).min(NEVER - 1) }
-    }
 }

@@ -1,36 +1,55 @@
 //! One simulated process: a real store behind real group commit, making random calls.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use super::dice::Dice;
 use super::world::World;
-use crate::driver::{Committer, Heard, block_on};
+use crate::driver::{Committer, Heard, Reply, block_on};
 use crate::error::{Error, Result};
 use crate::proto::{
     Action, Answer, Cause, Fingerprint, NEVER, Name, Op, Payload, Policy, ScopePath, Ticket,
     Verdict,
 };
 use crate::store::local::LocalStore;
-use crate::store::{Failure, Group, Store};
+use crate::store::{Failure, Filter, Group, Store};
 
 pub(super) const KEYS: u8 = 12;
 
-/// Shows the oracle all that passes between group commit and the store.
-fn watch(
-    world: &World,
+/// Stands between group commit and the store, and shows the oracle all that passes.
+struct Witness {
+    world: Weak<World>,
     process: u64,
-    store: &LocalStore,
-    group: &Group<'_>,
-) -> Result<Vec<Result<Answer>>, Failure> {
-    let mut explained = None;
-    let applied = store.commit(group, |answers, now| {
-        explained = world.guard(|| world.decided(group.ops, answers, now));
-    });
-    let is_heard = !group.skip_sync && world.machine.state().alive.contains(&process);
-    if let (Ok(_), Some(explained), true) = (&applied, explained, is_heard) {
-        world.guard(|| world.oracle.lock().acknowledged(&explained));
+    store: Arc<LocalStore>,
+    /// Whether a caller waits for the group. Its answers must then be durable, whatever group
+    /// commit asked of the store.
+    is_awaited: AtomicBool,
+}
+
+impl Witness {
+    fn apply(&self, group: &Group<'_>) -> Result<Vec<Result<Answer>>, Failure> {
+        let world = self.world.upgrade().unwrap();
+        let mut decided = None;
+        let applied = self.store.commit(group, |answers, time| {
+            decided = world.guard(|| {
+                world.time.lock().check(time, world.is_head_sound());
+                (world.decided(group.ops, answers), time)
+            });
+        });
+        let is_heard = (self.is_awaited.load(Relaxed) || !group.skip_sync) && self.is_alive();
+        if let (Ok(answers), Some((explained, time)), true) = (&applied, decided, is_heard) {
+            world.guard(|| world.oracle.lock().acknowledged(&explained));
+            if answers.iter().any(|answer| matches!(answer, Ok(Answer::Granted(_) | Answer::Done)))
+            {
+                world.time.lock().note_write(time);
+            }
+        }
+        applied
     }
-    applied
+
+    fn is_alive(&self) -> bool {
+        self.world.upgrade().unwrap().machine.state().alive.contains(&self.process)
+    }
 }
 
 struct Held {
@@ -43,6 +62,7 @@ pub(super) struct Client {
     pub process: u64,
     pub store: Arc<LocalStore>,
     pub committer: Arc<Committer>,
+    witness: Arc<Witness>,
     held: Vec<Held>,
     serial: u64,
 }
@@ -63,11 +83,18 @@ fn payload(dice: &Dice) -> Payload {
 impl Client {
     pub(super) fn new(world: &Arc<World>, process: u64, store: LocalStore) -> Self {
         let store = Arc::new(store);
-        let (world, watched) = (Arc::downgrade(world), store.clone());
-        let apply =
-            move |group: &Group<'_>| watch(&world.upgrade().unwrap(), process, &watched, group);
+        let witness = Arc::new(Witness {
+            world: Arc::downgrade(world),
+            process,
+            store: store.clone(),
+            is_awaited: AtomicBool::new(false),
+        });
+        let watching = witness.clone();
+        let apply = move |group: &Group<'_>| watching.apply(group);
         let committer = Arc::new(Committer::new(Box::new(apply), Arc::new(|| {})));
-        Self { process, store, committer, held: Vec::new(), serial: 0 }
+        // Its helper then returns once it has led all that is queued, so this thread can play it.
+        committer.close();
+        Self { process, store, committer, witness, held: Vec::new(), serial: 0 }
     }
 
     pub(super) fn op(&mut self, name: Name, action: Action, policy: Policy) -> Op {
@@ -81,38 +108,77 @@ impl Client {
         let policy = Policy {
             retention: dice.pick(&[0, 50, 60, 1_000, 30_000, NEVER, NEVER]),
             deadline: dice.pick(&[NEVER, NEVER, NEVER, 100]),
+            forget_after: dice.pick(&[NEVER, NEVER, NEVER, 100, 30_000]),
             ..Policy::default()
         };
         if !self.held.is_empty() && dice.one_in(2) {
             let Held { name, ticket, is_doubt } =
                 self.held.swap_remove(dice.below(self.held.len().min(256)));
-            let action = match (dice.below(8), is_doubt) {
+            let action = match (dice.below(10), is_doubt) {
                 (0, _) => Action::Settle(Verdict::Refused, payload(dice)),
                 (1 | 2, true) => Action::Retry,
                 (3, true) => Action::DidNotHappen,
                 (4, true) => Action::Cancel,
                 (1, false) => Action::Release,
                 (2, false) => Action::Abandon(Cause::Dropped),
+                (3 | 4, false) => Action::Fail(payload(dice)),
+                (5, _) => Action::Settle(Verdict::Correctable, payload(dice)),
                 _ => Action::Settle(Verdict::Completed, payload(dice)),
             };
             return Op { ticket, ..self.op(name, action, policy) };
         }
         let key = name(dice.below(KEYS.into()).try_into().unwrap());
         let fingerprint =
-            if dice.one_in(10) { Fingerprint::of_bytes("other") } else { Fingerprint::NONE };
+            if dice.one_in(6) { Fingerprint::of_bytes("other") } else { Fingerprint::NONE };
         match dice.below(16) {
             0 | 1 => self.op(key, Action::Get, policy),
             2..=4 => self.op(key, Action::Expire, policy),
             5 => self.op(key, Action::Examine, policy),
             6 => self.op(key, Action::Accept(fingerprint, Some(payload(dice))), policy),
             7 => self.op(scope().queue_name(), Action::Take { limit: 2, nested: false }, policy),
+            8..=10 => {
+                let retry_window = Some(dice.pick(&[100, 3_600_000, NEVER]));
+                let policy = Policy { retry_cap: Some(3), retry_window, ..policy };
+                self.op(key, Action::Claim(fingerprint, None), policy)
+            }
             _ => self.op(key, Action::Claim(fingerprint, None), policy),
         }
     }
 
-    /// Submits a group, and keeps the holds that it gives.
     pub(super) fn ask(&mut self, ops: Vec<Op>) -> Vec<Heard> {
-        let heard = block_on(self.committer.submit(ops, true));
+        let reply = self.committer.submit(ops, false);
+        self.hear(vec![reply])
+    }
+
+    /// Several callers share one group. Some wait, some give up, and some only drop a hold.
+    pub(super) fn ask_in_company(&mut self, dice: &Dice) -> Vec<Heard> {
+        let mut replies = Vec::new();
+        for _ in 0..2 + dice.below(3) {
+            match dice.below(4) {
+                0 => {
+                    let dropped = self.dropped_hold().into_iter().collect();
+                    self.committer.let_go_as_if_blocking(dropped);
+                }
+                roll => {
+                    let op = self.random_op(dice);
+                    let reply = self.committer.submit(vec![op], false);
+                    replies.extend((roll > 1).then_some(reply));
+                }
+            }
+        }
+        self.hear(replies)
+    }
+
+    /// Leads what is queued as one group, and keeps the holds that it gives.
+    fn hear(&mut self, replies: Vec<Reply>) -> Vec<Heard> {
+        self.witness.is_awaited.store(!replies.is_empty(), Relaxed);
+        self.committer.serve();
+        self.witness.is_awaited.store(false, Relaxed);
+        let mut heard = Vec::new();
+        for mut reply in replies {
+            heard.extend(block_on(&mut reply));
+            reply.accept();
+        }
         for (op, answer) in &heard {
             let held =
                 |name: &Name, is_doubt| Held { name: name.clone(), ticket: op.ticket, is_doubt };
@@ -128,17 +194,44 @@ impl Client {
         heard
     }
 
+    fn dropped_hold(&mut self) -> Option<Op> {
+        let Held { name, ticket, .. } = self.held.pop()?;
+        Some(Op { ticket, ..self.op(name, Action::Abandon(Cause::Dropped), Policy::default()) })
+    }
+
     /// Drops an attempt or a doubt, which is visible at once and synced later.
     pub(super) fn drop_hold(&mut self) {
-        if let Some(Held { name, ticket, .. }) = self.held.pop() {
-            let op =
-                Op { ticket, ..self.op(name, Action::Abandon(Cause::Dropped), Policy::default()) };
+        if let Some(op) = self.dropped_hold() {
             self.committer.let_go(vec![op], true);
         }
     }
 
+    /// Lists the ledger, and gives that as the answers to a `Get` of every key.
+    pub(super) fn list(&mut self) -> Result<Option<Vec<Heard>>> {
+        // An empty group shows the oracle the time, and syncs nothing.
+        let told = Group { skip_sync: true, ..Group::default() };
+        self.witness.apply(&told).map_err(|failure| failure.error)?;
+        let pages = self.store.clone().scan(Filter::default());
+        let entries = pages.collect::<Result<Vec<_>>>()?.concat();
+        if !self.witness.is_alive() {
+            return Ok(None);
+        }
+        let answers = (0..KEYS).map(|key| {
+            let mut listed = entries.iter().filter(|entry| entry.key() == [key]);
+            let answer =
+                listed.next().map_or(Answer::Nothing, |entry| Answer::Found(entry.clone().into()));
+            assert!(listed.next().is_none(), "key {key} is listed twice");
+            Ok(answer)
+        });
+        Ok(Some(self.get_ops().into_iter().zip(answers).collect()))
+    }
+
+    fn get_ops(&mut self) -> Vec<Op> {
+        (0..KEYS).map(|key| self.op(name(key), Action::Get, Policy::default())).collect()
+    }
+
     pub(super) fn get_all(&mut self) -> Vec<Heard> {
-        let ops = (0..KEYS).map(|key| self.op(name(key), Action::Get, Policy::default())).collect();
+        let ops = self.get_ops();
         self.ask(ops)
     }
 

@@ -1,35 +1,55 @@
 //! Counts of what a simulation did.
 
-/// How much a run exercised, so that a simulation which does nothing cannot pass.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Coverage {
-    /// Processes that were killed.
-    pub kills: u64,
-    /// Times that the machine lost power.
-    pub power_losses: u64,
-    /// Claims that were granted.
-    pub grants: u64,
-    /// Results that were replayed.
-    pub replays: u64,
-    /// Keys that were swept.
-    pub swept: u64,
-    /// Calls refused because the disk was full.
-    pub refused_as_full: u64,
-    /// Calls that failed with the disk.
-    pub io_errors: u64,
-    /// Calls that reported damage.
-    pub damage_reports: u64,
+macro_rules! coverage {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// How much a run exercised, so that a simulation which does nothing cannot pass.
+        #[derive(Clone, Copy, Debug, Default)]
+        pub struct Coverage {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        impl Coverage {
+            /// The smallest of the counts.
+            pub fn least(&self) -> u64 {
+                u64::MAX$(.min(self.$name))*
+            }
+        }
+
+        impl std::ops::AddAssign for Coverage {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$name += other.$name;)*
+            }
+        }
+    };
 }
 
-impl std::ops::AddAssign for Coverage {
-    fn add_assign(&mut self, other: Self) {
-        self.kills += other.kills;
-        self.power_losses += other.power_losses;
-        self.grants += other.grants;
-        self.replays += other.replays;
-        self.swept += other.swept;
-        self.refused_as_full += other.refused_as_full;
-        self.io_errors += other.io_errors;
-        self.damage_reports += other.damage_reports;
-    }
+coverage! {
+    /// Processes that were killed.
+    kills,
+    /// Times that the machine lost power.
+    power_losses,
+    /// Claims that were granted.
+    grants,
+    /// Grants for keys that had been expired by hand, and so have another downstream key.
+    grants_after_expire,
+    /// Doubts that a claim ran again.
+    retries,
+    /// Doubts that were too old for that.
+    late_retries,
+    /// Doubts that came with their failure.
+    kept_failures,
+    /// Results that were replayed.
+    replays,
+    /// Groups that several callers shared.
+    mixed_groups,
+    /// Listings of every key.
+    listings,
+    /// Keys that were swept.
+    swept,
+    /// Calls refused because the disk was full.
+    refused_as_full,
+    /// Calls that failed with the disk.
+    io_errors,
+    /// Calls that reported damage.
+    damage_reports,
 }

@@ -14,6 +14,7 @@ mod model;
 mod oracle;
 #[cfg(test)]
 mod tests;
+mod time;
 #[cfg(test)]
 mod traps;
 mod world;

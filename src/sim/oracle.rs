@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::model::{Model, Moment};
 use crate::error::Result;
-use crate::proto::{Answer, Millis, Op};
+use crate::proto::{Answer, Op};
 
 struct Possibility {
     model: Model,
@@ -19,7 +19,6 @@ struct Possibility {
 pub(super) struct Oracle {
     possible: Vec<Possibility>,
     next_id: u64,
-    latest: Millis,
     /// The process behind each owner.
     pub processes: BTreeMap<u64, u64>,
 }
@@ -30,13 +29,12 @@ pub(super) struct Explained(Vec<u64>);
 impl Oracle {
     pub(super) fn new() -> Self {
         let empty = Possibility { model: Model::default(), lineage: vec![0] };
-        Self { possible: vec![empty], next_id: 1, latest: 0, processes: BTreeMap::new() }
+        Self { possible: vec![empty], next_id: 1, processes: BTreeMap::new() }
     }
 
-    pub(super) fn moment(&mut self, now: Millis, alive: &BTreeSet<u64>) -> Moment {
-        self.latest = self.latest.max(now);
+    pub(super) fn live_owners(&mut self, alive: &BTreeSet<u64>) -> BTreeSet<u64> {
         self.processes.retain(|_, process| alive.contains(process));
-        Moment { now, latest: self.latest, live_owners: self.processes.keys().copied().collect() }
+        self.processes.keys().copied().collect()
     }
 
     pub(super) fn decided(

@@ -22,29 +22,7 @@ fn the_promises_hold_through_crashes_and_faults() {
         seed += 1;
     }
     println!("{} seeds: {total:?}", seed - first);
-    if crashes >= 2_000 {
-        let Coverage {
-            kills,
-            power_losses,
-            grants,
-            replays,
-            swept,
-            refused_as_full,
-            io_errors,
-            damage_reports,
-        } = total;
-        let reached = [
-            kills,
-            power_losses,
-            grants,
-            replays,
-            swept,
-            refused_as_full,
-            io_errors,
-            damage_reports,
-        ];
-        assert!(reached.iter().all(|&count| count >= 10), "{total:?}");
-    }
+    assert!(crashes < 2_000 || total.least() >= 10, "{total:?}");
 }
 
 #[test]

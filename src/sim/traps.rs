@@ -314,6 +314,26 @@ fn a_sweep_ends_when_the_disk_has_no_room_for_another_segment() {
 }
 
 #[test]
+fn the_sweep_backlog_never_counts_a_key_that_is_still_kept() {
+    let (machine, clock) = (Machine::new(0), ManualClock::new());
+    let config = Config { segment_size: 32 << 10, ..config(&clock, 0) };
+    let store = LocalStore::open(Arc::new(machine.spawn()), config, true).unwrap();
+    let day = std::time::Duration::from_hours(24);
+    for key in 0..3 {
+        complete(&store, key).unwrap();
+        clock.advance(day);
+    }
+    store.compact().unwrap();
+
+    clock.advance(3 * day);
+    for expired in 0..3 {
+        assert!(store.totals().unwrap().sweep_backlog <= expired);
+        clock.advance(day);
+    }
+    assert_eq!(store.totals().unwrap().sweep_backlog, 3);
+}
+
+#[test]
 fn the_fuzz_targets_pass_on_seeded_input() {
     let mut rng = fastrand::Rng::with_seed(1);
     for len in 0..200 {

@@ -162,6 +162,8 @@ pub(crate) struct Progress {
 
 pub(crate) struct Export<'a> {
     pub now: Millis,
+    /// How far the wall clock says that time has run past `now`, if that is not yet proven.
+    pub gap: Millis,
     /// Greater than every token that the ledger has given out.
     pub next_token: u64,
     pub counters: ScopeCounters,

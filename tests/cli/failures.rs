@@ -167,7 +167,7 @@ fn doubts_are_retried_only_while_the_gateway_remembers_their_keys() {
     site.pay_each("--retry-doubts 5").exits(0).says("1 done");
     assert_eq!(site.effects().len(), 3);
 
-    for (flags, status, charges) in [("", 70, 3), ("--retry-doubts-within 2d", 0, 4)] {
+    for (flags, status, charges) in [("", 70, 3), ("--retry-doubts-within forever", 0, 4)] {
         let site = Site::new();
         site.arrange("after-2", "exit 28");
         site.pay_each("").exits(70);

@@ -104,9 +104,16 @@ fn any_result_shows_as_json() {
 #[test]
 fn list_selects_by_scope_state_time_and_key() {
     let site = Site::new();
-    let new_year_2020 = SystemTime::UNIX_EPOCH + 18_262 * 24 * HOUR;
+    let day = |ago: u32| {
+        jiff::Timestamp::try_from(SystemTime::now() - ago * 24 * HOUR)
+            .unwrap()
+            .strftime("%F")
+            .to_string()
+    };
+    let (first_day, second_day) = (day(3), day(2));
+    let midnight: jiff::Timestamp = format!("{first_day}T00:00Z").parse().unwrap();
     {
-        let (ledger, clock) = service_at(&site, new_year_2020);
+        let (ledger, clock) = service_at(&site, midnight.try_into().unwrap());
         complete(&ledger.scope("a"), "first");
         clock.advance(24 * HOUR);
         doubt(&ledger.scope("a").scope("b"), "second");
@@ -119,12 +126,13 @@ fn list_selects_by_scope_state_time_and_key() {
         ("--state in-doubt", "second"),
         ("--state completed,refused", "first third"),
         ("--key second", "second"),
-        ("--since 2020-01-02", "second third"),
-        ("--until 2020-01-02", "first"),
-        ("--since 2020-01-02T00:30+01:00", "second third"),
-        ("--since 2020-01-02T00:30", ""),
+        ("--since DAY", "second third"),
+        ("--until DAY", "first"),
+        ("--since DAYT00:30+01:00", "second third"),
+        ("--since DAYT00:30", ""),
         ("--since 24h", ""),
     ] {
+        let filter = filter.replace("DAY", &second_day);
         let listed = keys(&site.call(&format!("list --json {filter}")).exits(0));
         assert_eq!(listed.join(" "), expected, "{filter}");
     }

@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod clocks;
 mod each;
 mod failures;
 mod kills;

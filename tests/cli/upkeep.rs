@@ -1,7 +1,6 @@
 //! `sweep`, `compact`, `verify`, `backup`, `salvage` and `bench`.
 
 use std::fs;
-use std::time::SystemTime;
 
 use onceledger::{Ledger, ManualClock};
 
@@ -12,8 +11,8 @@ use crate::support::{ANY, HOUR, WEEK, fill, granted, replayed};
 fn sweeping_clears_the_backlog_and_compacting_returns_its_space() {
     let site = Site::new();
     {
-        let clock = ManualClock::starting_at(SystemTime::now() - WEEK - HOUR);
-        let builder = Ledger::builder().clock(clock).segment_size(64 << 10);
+        let clock = ManualClock::new();
+        let builder = Ledger::builder().clock(clock.clone()).janitor(false).segment_size(64 << 10);
         let old = builder.open(site.path("ledger")).unwrap().scope("old");
         let lasting = old.scope("lasting").retention(onceledger::FOREVER);
         for key in 0..100 {
@@ -23,6 +22,7 @@ fn sweeping_clears_the_backlog_and_compacting_returns_its_space() {
         }
         // A journal that is left full is flushed by the next to open it, which drops expired keys.
         old.ledger().sweep().unwrap();
+        clock.advance(WEEK + HOUR);
     }
     assert!(site.call("stats --json").json()["sweep_backlog"].as_u64().unwrap() > 0);
     assert_eq!(site.call("sweep").exits(0).out, "Swept 100 keys.\n");

@@ -1,12 +1,9 @@
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use onceledger::{Error, Ledger, ManualClock, State};
+use onceledger::{Error, Ledger};
 use parking_lot::Mutex;
 
-use crate::support::{ANY, HOUR, MILLI, Scratch, WEEK, eventually, fill, granted, state};
-
-const YEAR: std::time::Duration = WEEK.saturating_mul(52);
+use crate::support::{ANY, MILLI, Scratch, eventually, fill};
 
 #[test]
 fn the_janitor_sweeps_unasked_unless_it_is_off() {
@@ -37,41 +34,4 @@ fn the_janitor_reports_its_errors() {
 
     std::fs::rename(scratch.join("gone"), scratch.ledger().join("records.redb")).unwrap();
     eventually("it recovers", || scope.claim("new", ANY).is_ok());
-}
-
-#[test]
-fn a_stepped_wall_clock_expires_nothing_even_for_a_handle_opened_meanwhile() {
-    let (scratch, clock) = (Scratch::new(), ManualClock::new());
-    let open = || Ledger::builder().clock(clock.clone()).open(scratch.ledger()).unwrap().scope("s");
-    let scope = open();
-    fill(&scope, 0..1);
-    let sleeper = granted(scope.claim("sleeper", ANY));
-    clock.advance(HOUR);
-
-    let right = clock.wall();
-    clock.set_wall(right + YEAR);
-    assert_eq!(open().ledger().sweep().unwrap(), 0);
-    clock.set_wall(right);
-    sleeper.complete(&()).unwrap();
-    assert_eq!(scope.list().count(), 2);
-}
-
-#[test]
-fn across_a_reboot_only_a_wall_clock_that_moved_on_counts() {
-    let scratch = Scratch::new();
-    let clock = ManualClock::starting_at(SystemTime::UNIX_EPOCH);
-    let open = || Ledger::builder().clock(clock.clone()).open(scratch.ledger()).unwrap().scope("s");
-
-    // A machine that boots in 1970, and learns the date a little later.
-    let scope = open();
-    clock.set_wall(SystemTime::now());
-    fill(&scope, 0..1);
-    drop(scope);
-    clock.reboot();
-    clock.advance(HOUR);
-    assert_eq!(state(&open(), "0"), Some(State::Completed));
-
-    clock.reboot();
-    clock.advance(WEEK);
-    assert_eq!(state(&open(), "0"), None);
 }

@@ -1,6 +1,7 @@
 //! The ledger through its public API. `behaviour` holds for every store; the rest is about files.
 
 mod behaviour;
+mod clocks;
 mod closing;
 mod fingerprints;
 mod growth;

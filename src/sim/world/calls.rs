@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::World;
 use crate::error::{Error, Result};
-use crate::proto::{Action, Answer, Millis, Policy};
+use crate::proto::{Action, Answer, Cause, Policy};
 use crate::sim::client::{Client, KEYS, name};
 use crate::store::local::LocalStore;
 use crate::store::{Effort, Store};
@@ -57,7 +57,7 @@ impl World {
                     Effort::Thorough,
                     Effort::Minimal,
                 ]);
-                self.note_time();
+                self.time.lock().note_upkeep();
                 self.trace(|| format!("{effort:?} upkeep"));
                 let swept = client.store.maintain(effort)?.swept;
                 self.coverage.lock().swept += swept;
@@ -71,7 +71,12 @@ impl World {
                 self.peek(client);
                 return Ok(());
             }
-            10..=13 => client.get_all(),
+            10 | 11 => client.get_all(),
+            12 | 13 => return self.list(client),
+            14..=17 => {
+                self.coverage.lock().mixed_groups += 1;
+                client.ask_in_company(&self.dice)
+            }
             _ => {
                 let ops = (0..self.dice.pick(&[1, 1, 2, 6]))
                     .map(|_| client.random_op(&self.dice))
@@ -82,12 +87,25 @@ impl World {
         let mut outcome = Ok(());
         for (op, answer) in heard {
             match (op.action, answer) {
-                (Action::Settle(..) | Action::Release, Err(Error::Full))
+                (Action::Settle(..) | Action::Fail(_) | Action::Release, Err(Error::Full))
                     if self.faults.sync_odds + self.faults.io_odds == 0 =>
                 {
                     panic!("a full disk kept a held key from settling");
                 }
-                (_, Ok(Answer::Granted(_))) => self.coverage.lock().grants += 1,
+                (action, Ok(Answer::Granted(grant))) => {
+                    let mut coverage = self.coverage.lock();
+                    coverage.grants += 1;
+                    coverage.retries +=
+                        u64::from(matches!(action, Action::Claim(..)) && grant.terms.is_retry);
+                    coverage.grants_after_expire +=
+                        u64::from(grant.terms.downstream.generation() > 0);
+                }
+                (_, Ok(Answer::InDoubt(found))) => {
+                    let mut coverage = self.coverage.lock();
+                    coverage.kept_failures += u64::from(found.failure.is_some());
+                    coverage.late_retries +=
+                        u64::from(found.status.cause == Some(Cause::TooLateToRetry));
+                }
                 (_, Ok(Answer::Settled(..))) => self.coverage.lock().replays += 1,
                 (_, Ok(_) | Err(Error::Superseded | Error::Unsettled)) => {}
                 (_, Err(error)) => outcome = Err(error),
@@ -96,12 +114,20 @@ impl World {
         outcome
     }
 
-    /// Ledger time, if it has been seen in this boot; true time, which is no earlier, otherwise.
-    pub(super) fn note_time(&self) -> Millis {
-        let time = self.time.lock();
-        let now = time.truth - time.lag.unwrap_or(0);
-        let alive = self.machine.state().alive.clone();
-        self.oracle.lock().moment(now, &alive).now
+    /// A listing must rest on durable state, like any other answer.
+    fn list(&self, client: &mut Client) -> Result<()> {
+        client.drop_hold();
+        // A listing is not of one moment if others write meanwhile.
+        let depth = self.depth.swap(0, Relaxed);
+        let listed = client.list();
+        self.depth.store(depth, Relaxed);
+        if let Some(heard) = listed? {
+            let (ops, answers): (Vec<_>, Vec<_>) = heard.into_iter().unzip();
+            self.coverage.lock().listings += 1;
+            let explained = self.decided(&ops, &answers);
+            self.oracle.lock().acknowledged(&explained);
+        }
+        Ok(())
     }
 
     /// The fast path answers at once, with no sync of its own.
@@ -112,13 +138,11 @@ impl World {
             Policy::default(),
         )];
         let depth = self.depth.swap(0, Relaxed);
-        let answer = client
-            .store
-            .peek(&ops[0], self.dice.one_in(2))
-            .filter(|_| self.time.lock().lag.is_some());
+        let answer =
+            client.store.peek(&ops[0], self.dice.one_in(2)).filter(|_| self.time.lock().is_seen());
         self.depth.store(depth, Relaxed);
         if let Some(answer) = answer {
-            let explained = self.decided(&ops, &[Ok(answer)], self.note_time());
+            let explained = self.decided(&ops, &[Ok(answer)]);
             self.oracle.lock().acknowledged(&explained);
         }
     }

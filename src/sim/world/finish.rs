@@ -32,7 +32,7 @@ impl World {
             }
         }
         let mut last = self.open()?;
-        self.note_time();
+        self.time.lock().note_upkeep();
         while last.store.maintain(Effort::Thorough)?.rest.is_zero() {}
         last.finish_every_key()?;
         while last.store.maintain(Effort::Thorough)?.rest.is_zero() {}
@@ -55,8 +55,10 @@ impl World {
             .totals()?
             .scopes
             .0
-            .into_values()
-            .map(|counters| counters.completed)
+            .into_iter()
+            // Marks are counted under no scope.
+            .filter(|(scope, _)| !scope.is_empty())
+            .map(|(_, counters)| counters.completed)
             .sum::<i64>();
         let completed = listed.iter().filter(|entry| entry.state == State::Completed).count();
         assert!(

@@ -5,8 +5,8 @@ mod finish;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -15,15 +15,14 @@ use super::coverage::Coverage;
 use super::dice::Dice;
 use super::model::gist;
 use super::oracle::{Explained, Oracle};
+use super::time::Time;
 use crate::clock::{Clock, ManualClock};
 use crate::disk::simulated::{Crash, Machine};
 use crate::error::Result;
-use crate::proto::{Answer, Millis, Op, system_time};
+use crate::proto::{Answer, Op};
 use crate::store::local::Config;
 use crate::store::{DirectoryOptions, Options};
 
-const START: Millis = 1_800_000_000_000;
-const YEAR: Duration = Duration::from_hours(365 * 24);
 const ROOMY: usize = usize::MAX / 2;
 
 /// Each run has only some kinds of fault, since one kind can mask another.
@@ -35,28 +34,21 @@ struct Faults {
     rots: bool,
 }
 
-struct Time {
-    /// What the wall clock should show.
-    truth: Millis,
-    /// How far ledger time is behind that, once it has been seen in this boot.
-    lag: Option<Millis>,
-    power_losses: u64,
-}
-
 pub(super) struct World {
     pub machine: Arc<Machine>,
     pub oracle: Mutex<Oracle>,
     dice: Dice,
     faults: Faults,
     config: Config,
-    clock: ManualClock,
-    time: Mutex<Time>,
+    pub time: Mutex<Time>,
+    /// How many of the power losses have been followed by a reboot.
+    boots: AtomicU64,
     clients: [Mutex<Option<Client>>; 3],
     /// How many processes are in the middle of a step.
     depth: AtomicU32,
     is_rotten: AtomicBool,
     is_traced: bool,
-    coverage: Mutex<Coverage>,
+    pub coverage: Mutex<Coverage>,
     /// A failed check, kept here because the store contains panics.
     verdict: Mutex<Option<Box<dyn std::any::Any + Send>>>,
 }
@@ -76,7 +68,7 @@ pub(super) fn config(clock: &ManualClock, seed: u64) -> Config {
 
 impl World {
     pub(super) fn run(dice: Dice, steps: usize) -> Coverage {
-        let clock = ManualClock::starting_at(system_time(START));
+        let time = Time::new(&dice);
         let world = Arc::new(Self {
             machine: Machine::new(dice.noise()),
             oracle: Mutex::new(Oracle::new()),
@@ -91,11 +83,11 @@ impl World {
                 segment_size: dice.pick(&[1024, 2048, 8192]),
                 sweep_step: dice.pick(&[1, 3, 100]),
                 hash_mask: dice.pick(&[u64::MAX, 0xFF, 1 << 63 | 1]),
-                ..config(&clock, dice.noise())
+                ..config(&time.clock, dice.noise())
             },
             dice,
-            clock,
-            time: Mutex::new(Time { truth: START, lag: None, power_losses: 0 }),
+            time: Mutex::new(time),
+            boots: AtomicU64::new(0),
             clients: Default::default(),
             depth: AtomicU32::new(0),
             is_rotten: AtomicBool::new(false),
@@ -137,22 +129,21 @@ impl World {
         }
     }
 
-    pub(super) fn decided(&self, ops: &[Op], answers: &[Result<Answer>], now: Millis) -> Explained {
+    pub(super) fn decided(&self, ops: &[Op], answers: &[Result<Answer>]) -> Explained {
+        let mut oracle = self.oracle.lock();
+        let live_owners = oracle.live_owners(&self.machine.state().alive);
+        let moment = self.time.lock().moment(live_owners).expect("the time has been seen");
         for (op, answer) in ops.iter().zip(answers) {
             let Op { name, ticket, action, .. } = op;
             self.trace(|| {
                 format!(
-                    "at {now}, {ticket:?} asks {action:?} of {:?}: {:?}",
+                    "at {}, {ticket:?} asks {action:?} of {:?}: {:?}",
+                    moment.now,
                     name.view().key(),
                     gist(answer)
                 )
             });
         }
-        let mut time = self.time.lock();
-        let lag = time.truth.checked_sub(now).expect("ledger time ran ahead of true time");
-        assert_eq!(*time.lag.get_or_insert(lag), lag, "ledger time did not follow elapsed time");
-        let mut oracle = self.oracle.lock();
-        let moment = oracle.moment(now, &self.machine.state().alive);
         oracle.decided(ops, answers, &moment)
     }
 
@@ -170,26 +161,29 @@ impl World {
                 self.machine.state().fuse.get_or_insert((crash, calls));
             }
             12..=15 => {
-                let span = self.dice.pick(&[1, 50, 100, 2_000, 40_000]);
-                self.time.lock().truth += span;
-                self.clock.advance(Duration::from_millis(span));
+                self.time.lock().pass(self.dice.pick(&[1, 50, 100, 2_000, 40_000, 3_600_000]));
             }
-            // Until a boot's first session, or while it holds no key, a ledger may go by the wall clock.
-            16 if self.time.lock().lag.is_some() && self.coverage.lock().grants > 0 => {
-                let truth = self.true_wall();
-                self.clock.set_wall(self.dice.pick(&[truth + YEAR, truth - YEAR, truth]));
-            }
+            16 if self.has_keys() => self.time.lock().step_wall_clock(&self.dice),
             17 => self.machine.state().evict(),
             18 | 19 if self.faults.fills => {
                 self.machine.state().free = self.dice.pick(&[0, 4096, 30_000, ROOMY]);
             }
             20 if self.faults.rots => self.rot(),
+            // What was just answered must already be durable.
+            21 | 22 => {
+                self.act();
+                self.machine.state().crash(Crash::PowerLoss, 0);
+            }
             _ => self.act(),
         }
     }
 
-    fn true_wall(&self) -> SystemTime {
-        system_time(self.time.lock().truth)
+    pub(super) fn is_head_sound(&self) -> bool {
+        self.faults.io_odds == 0 && !self.is_rotten.load(Relaxed)
+    }
+
+    fn has_keys(&self) -> bool {
+        self.coverage.lock().grants > 0
     }
 
     fn set_faults(&self, on: bool) {
@@ -208,11 +202,9 @@ impl World {
         for client in &self.clients {
             client.lock().take_if(|client| !alive.contains(&client.process));
         }
-        if std::mem::replace(&mut self.time.lock().power_losses, power_losses) != power_losses {
-            self.time.lock().lag = None;
+        if self.boots.swap(power_losses, Relaxed) != power_losses {
             self.trace(|| "the machine reboots".to_owned());
-            self.clock.reboot();
-            self.clock.set_wall(self.true_wall());
+            self.time.lock().reboot(&self.dice, self.has_keys());
         }
         self.oracle.lock().simplify();
     }
@@ -220,7 +212,7 @@ impl World {
     /// Now and then, lets another process take a step in the middle of this call to the disk.
     fn interrupt(self: &Arc<Self>) {
         let is_running =
-            |world: &Self| world.machine.state().power_losses == world.time.lock().power_losses;
+            |world: &Self| world.machine.state().power_losses == world.boots.load(Relaxed);
         if (1..3).contains(&self.depth.load(Relaxed))
             && self.dice.noise_below(40) == 0
             && is_running(self)

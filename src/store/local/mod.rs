@@ -88,7 +88,7 @@ impl LocalStore {
     pub(crate) fn commit(
         &self,
         group: &Group<'_>,
-        witness: impl FnOnce(&[Result<Answer>], crate::proto::Millis),
+        witness: impl FnOnce(&[Result<Answer>], crate::proto::Timeline),
     ) -> Result<Vec<Result<Answer>>, Failure> {
         self.log.apply(group, witness)
     }
@@ -117,7 +117,7 @@ impl Store for LocalStore {
     }
 
     fn totals(&self) -> Result<Totals> {
-        let totals = self.log.read(replica::totals)?;
+        let totals = self.log.read(|replica, time| replica::totals(replica, time.proven()))?;
         Ok(Totals { disk_bytes: self.log.storage.files.disk.usage()?, ..totals })
     }
 

@@ -44,15 +44,16 @@ impl Replays {
         }
         storage.demand.note_use();
 
-        let record = match op.action {
-            Action::Get => Record::decode(found.bytes()),
-            _ => Record::decode_brief(found.bytes()),
+        let (clock, then) = (&storage.config.options.clock, replica.time?);
+        let (record, time) = match op.action {
+            Action::Get => (Record::decode(found.bytes()), clock.extrapolate(then)?),
+            _ => (Record::decode_brief(found.bytes()), clock.extrapolate_by_uptime(then)?),
         };
-        let now = storage.config.options.clock.now(replica.anchor?);
         // If it has expired or is correctable, another handle may have claimed it since the look.
-        let is_fixed = |record: &Record<'_>| now < record.expires() && !record.correctable;
+        let is_fixed =
+            |record: &Record<'_>| time.proven() < record.expires() && !record.correctable;
         let mut record = Some(record.ok().filter(is_fixed)?);
-        let decision = decide(name, &mut record, op, &storage.facts(None, now).ok()?);
+        let decision = decide(name, &mut record, op, &storage.facts(None, time).ok()?);
         matches!(decision.write, Write::Nothing).then_some(decision.answer.ok()?)
     }
 

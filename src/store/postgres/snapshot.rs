@@ -43,6 +43,7 @@ impl Snapshot {
         }
         Ok(Export {
             now,
+            gap: 0,
             next_token: self.next_token.unsigned_abs(),
             counters: std::mem::take(&mut self.counters),
             records: Box::new(std::iter::from_fn(move || {

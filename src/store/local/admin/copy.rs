@@ -13,14 +13,15 @@ use crate::store::local::upkeep::{flush_all, flush_sealed};
 use crate::store::{Counters, Export, Filter};
 
 pub fn export(log: &Log) -> Result<Export<'static>> {
-    let (mut replica, now) = log.read(|replica, now| Ok((replica.clone(), now)))?;
+    let (mut replica, time) = log.read(|replica, time| Ok((replica.clone(), time)))?;
     // The shared index forgets what later sweeps delete, so the copy has its own.
     replica.index = Arc::default();
     let mut cursor = Cursor::new(&replica, &Filter::default());
     Ok(Export {
-        now,
+        now: time.proven(),
+        gap: time.gap(),
         next_token: replica.current.next_stamp,
-        counters: totals(&replica, now)?.scopes,
+        counters: totals(&replica, time.proven())?.scopes,
         records: Box::new(std::iter::from_fn(move || {
             (!cursor.is_done()).then(|| cursor.page(&replica))
         })),
@@ -32,7 +33,7 @@ pub fn export(log: &Log) -> Result<Export<'static>> {
 pub fn import(disk: Arc<dyn Disk>, config: Config, export: Export<'_>) -> Result<u64> {
     let log = Log::open(create::unpublished(disk, &config)?, config)?;
     log.append(|session| {
-        session.continue_from(export.now, export.next_token);
+        session.continue_from(export.now, export.gap, export.next_token)?;
         // A change carries the stamp into the journal, even if there are no keys.
         session.push_tally(b"", Counters::default())?;
         export.counters.0.iter().try_for_each(|(scope, counters)| {

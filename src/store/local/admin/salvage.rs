@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::copy::import;
 use crate::disk::{Disk, File};
 use crate::error::{Error, Result};
-use crate::proto::{Malformed, NEVER, Record, distrust};
+use crate::proto::{Malformed, NEVER, Record, Timeline, distrust};
 use crate::store::local::archive::{Archive, Remains};
 use crate::store::local::config::Config;
 use crate::store::local::files::{Head, Identity, Position, names, open_if_present};
@@ -78,7 +78,8 @@ pub fn salvage(source: &Arc<dyn Disk>, target: Arc<dyn Disk>, config: Config) ->
         report.note(row)?;
     }
     let is_lossy = !report.is_sound();
-    let now = last.anchor.at(config.options.clock.read()).now;
+    let time = config.options.clock.advance(Timeline::from_anchor(last.anchor), false);
+    let now = time.facts().now;
     let is_latest = |bytes: &Vec<u8>| {
         Record::decode_brief(bytes).is_ok_and(|record| !recent.contains_key(record.name.as_bytes()))
     };
@@ -95,7 +96,8 @@ pub fn salvage(source: &Arc<dyn Disk>, target: Arc<dyn Disk>, config: Config) ->
         Some(page).filter(|page| !page.as_ref().is_ok_and(Vec::is_empty))
     });
     let export = Export {
-        now,
+        now: time.proven(),
+        gap: time.gap(),
         next_token: last.next_stamp + TOKEN_GAP,
         counters: ScopeCounters::default(),
         records: Box::new(pages),

@@ -22,13 +22,13 @@ impl Scan {
             return None;
         }
         let filter = &self.filter;
-        Some(log.read(|replica, now| {
+        Some(log.read(|replica, time| {
             let cursor = self.cursor.get_or_insert_with(|| Cursor::new(replica, filter));
             let mut entries = Vec::new();
             for bytes in cursor.page(replica)? {
                 let record = Record::decode(&bytes)?;
                 if record.name.scope().starts_with(filter.scope.as_bytes()) {
-                    let facts = log.storage.facts(Some(&record), now)?;
+                    let facts = log.storage.facts(Some(&record), time)?;
                     let mut record = Some(record);
                     observe(&mut record, &facts);
                     let record = record.filter(|record| filter.wants(record.state()));

@@ -51,7 +51,8 @@ impl Edit<'_> {
 
             let record = Record::decode_brief(body)?;
             let expires = record.expires();
-            if expires <= now {
+            // A forgotten doubt stays until it is deleted in the journal, where replicas see that.
+            if record.is_settled() && expires <= now {
                 dropped += 1;
                 continue;
             }

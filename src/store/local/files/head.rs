@@ -11,16 +11,20 @@ use std::time::Duration;
 use super::checksummed;
 use super::position::{Position, Tail};
 use crate::disk::{File, Patience, Sharing, byte};
-use crate::proto::Anchor;
+use crate::proto::{Anchor, Timeline};
 use crate::store::Entropy;
 
 pub const PAGE: u64 = 4096;
 const TAIL: usize = 0;
 const SYNCED: usize = TAIL + checksummed::size(3);
 const GENERATION: usize = SYNCED + checksummed::size(2);
-const ANCHOR: usize = GENERATION + checksummed::size(1);
-const ACTIVITY: usize = ANCHOR + checksummed::size(4);
+/// Format 1 kept its time here.
+const UNUSED: usize = GENERATION + checksummed::size(1);
+const ACTIVITY: usize = UNUSED + checksummed::size(4);
 pub const SIZE: usize = ACTIVITY + checksummed::size(1);
+/// The timeline follows the page, after a digest of the journal's anchor at the time.
+const TIME_WORDS: usize = 1 + Timeline::WORDS;
+const TIME_SIZE: usize = checksummed::size(TIME_WORDS);
 
 /// Lock bytes lie far past the data, since Windows locks also block reads.
 const APPEND_LOCK: u64 = 1 << 32;
@@ -71,6 +75,10 @@ pub fn lock_append(file: &dyn File, timeout: Duration) -> io::Result<Locked<'_>>
     }
 }
 
+pub fn new_owner(entropy: &Entropy) -> u64 {
+    entropy.draw() >> (64 - OWNER_BITS)
+}
+
 impl Head {
     pub fn new(file: Box<dyn File>, seed: u64) -> Self {
         Self { file, seed }
@@ -85,15 +93,10 @@ impl Head {
         Ok(locked.then(|| Locked(&*self.file, SYNC_LOCK)))
     }
 
-    /// Picks an owner id, and locks its byte for the life of this handle.
-    pub fn register(&self, entropy: &Entropy) -> io::Result<u64> {
-        let owner = entropy.draw() >> (64 - OWNER_BITS);
-        Patience::new(Duration::ZERO).lock(
-            self.file(),
-            byte(FIRST_OWNER + owner),
-            Sharing::Exclusive,
-        )?;
-        Ok(owner)
+    /// Locks the owner's byte for the life of this handle.
+    pub fn register(&self, owner: u64) -> io::Result<()> {
+        let range = byte(FIRST_OWNER + owner);
+        Patience::new(Duration::ZERO).lock(self.file(), range, Sharing::Exclusive)
     }
 
     pub fn is_registered(&self, owner: u64) -> io::Result<bool> {
@@ -110,8 +113,19 @@ impl Head {
         Ok(page.unwrap_or([0; SIZE]))
     }
 
-    pub fn anchor(&self) -> io::Result<Option<Anchor>> {
-        Ok(self.part(&self.page()?, ANCHOR).map(Anchor::from_words))
+    /// The published timeline, if the journal's `last` anchor comes just before it or was made
+    /// from it. Otherwise a power cut has set one of the two back, and the journal is right.
+    pub fn timeline(&self, last: Anchor) -> io::Result<Option<Timeline>> {
+        let row = checksummed::fetch::<TIME_SIZE>(self.file(), PAGE + SIZE as u64)?;
+        let words = row.and_then(|row| self.part::<TIME_WORDS>(&row, 0));
+        Ok(words.and_then(|[follows, words @ ..]| match Timeline::from_words(words) {
+            timeline if follows == self.digest(last) => Some(timeline),
+            timeline => Some(timeline.at_uptime(last.uptime)).filter(|then| then.anchor() == last),
+        }))
+    }
+
+    fn digest(&self, anchor: Anchor) -> u64 {
+        checksummed::write(self.seed, &anchor.words(), &mut [0; checksummed::size(4)])
     }
 
     /// Shows that the holder of the append lock is at a long job, and not frozen.
@@ -161,12 +175,12 @@ impl Head {
     }
 
     /// The caller holds the append lock.
-    pub fn publish_anchor(&self, anchor: Anchor) -> io::Result<()> {
-        self.publish(ANCHOR, &anchor.words())
+    pub fn publish_timeline(&self, last: Anchor, timeline: Timeline) -> io::Result<()> {
+        self.publish(SIZE, &[&[self.digest(last)][..], &timeline.words()].concat())
     }
 
     fn publish(&self, at: usize, words: &[u64]) -> io::Result<()> {
-        let mut bytes = [0; SIZE];
+        let mut bytes = [0; TIME_SIZE];
         checksummed::write(self.seed, words, &mut bytes);
         self.file.write(PAGE + at as u64, &bytes[..checksummed::size(words.len())])
     }

@@ -175,7 +175,8 @@ impl Segment {
 
         let (hash, name) = (change.hash, change.name()?);
         let frees_room = change.replaces == Replaces::Settled;
-        self.garbage_at = self.garbage_at.min(if frees_room { self.anchor.now } else { expires });
+        self.garbage_at =
+            self.garbage_at.min(if frees_room { self.anchor.proven } else { expires });
         self.weight += stored_weight(&change);
         let same_key = |slot: &Slot| {
             slot.hash == hash && bytes[slot.latest + Change::HEADER..].starts_with(name.as_bytes())

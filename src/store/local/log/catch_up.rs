@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::storage::Storage;
 use crate::error::Result;
-use crate::proto::Anchor;
+use crate::proto::{Anchor, Timeline};
 use crate::store::local::files::{Position, Published, Tail};
 use crate::store::local::journal::{FIRST_FRAME, FRAME_HEADER, Walk};
 use crate::store::local::replica::{Replica, Standing};
@@ -110,16 +110,15 @@ pub(super) fn refresh_snapshot(
     Ok(())
 }
 
-/// The first session of a boot leaves its time in the head, which takes no room on a full
-/// disk. Every process counts from that until a frame carries this boot's time.
-pub(super) fn tell_time(storage: &Storage, replica: &mut Replica) -> Result<Anchor> {
-    let (head, reading) = (&storage.files.head, storage.config.options.clock.read());
-    let is_of_this_boot = |anchor: &Anchor| anchor.reading.boot_id == reading.boot_id;
-    let mut anchor = replica.current.anchor;
-    if !is_of_this_boot(&anchor) {
-        anchor = head.anchor()?.filter(is_of_this_boot).unwrap_or(anchor.at(reading));
-        head.publish_anchor(anchor)?;
+/// All handles count from one timeline in the head, which takes no room on a full disk. It is
+/// written only when more has happened than the passing of time.
+pub(super) fn tell_time(storage: &Storage, last: Anchor, is_first: bool) -> Result<Timeline> {
+    let (head, clock) = (&storage.files.head, &storage.config.options.clock);
+    let published = head.timeline(last)?;
+    let before = published.unwrap_or_else(|| Timeline::from_anchor(last));
+    let now = clock.advance(before, !is_first || head.has_owners()?);
+    if published.is_none() || now != before.at_uptime(now.anchor().uptime) {
+        head.publish_timeline(last, now)?;
     }
-    replica.anchor = Some(anchor);
-    Ok(anchor.at(reading))
+    Ok(now)
 }

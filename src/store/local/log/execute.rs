@@ -104,8 +104,7 @@ impl Session<'_> {
         let mut stored = found.as_ref().map(|found| Record::decode(found.bytes())).transpose()?;
         let mark = if stored.is_none() && op.may_add_key() { self.mark_of(name)? } else { None };
         let token = self.next_stamp();
-        let facts =
-            Facts { token, mark, gate, room, ..storage.facts(stored.as_ref(), self.now())? };
+        let facts = Facts { token, mark, gate, room, ..storage.facts(stored.as_ref(), self.time)? };
         let Decision { write, growth, answer } = decide(name, &mut stored, op, &facts);
 
         body.clear();

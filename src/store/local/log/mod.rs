@@ -21,7 +21,7 @@ use super::config::Config;
 use super::files::{Files, Tail, head};
 use super::replica::{Replica, Standing};
 use crate::error::Result;
-use crate::proto::{Answer, Millis};
+use crate::proto::{Answer, Millis, Timeline};
 use crate::store::{Failure, Group};
 
 pub struct Log {
@@ -37,6 +37,8 @@ impl Log {
         let storage = Storage::open(files, config)?;
         let log = Self { storage, writer: Mutex::default(), replica: RwLock::default() };
         log.catch_up()?;
+        // Others take an open handle as proof that the ledger's time is that of this boot.
+        log.storage.files.head.register(log.storage.owner)?;
         Ok(log)
     }
 
@@ -60,18 +62,19 @@ impl Log {
 
     /// The time, without a session if there has been one.
     pub fn now(&self) -> Result<Millis> {
-        let (anchor, clock) = (self.replica().anchor, &self.storage.config.options.clock);
-        anchor.map_or_else(|| self.catch_up(), |anchor| Ok(clock.now(anchor)))
+        let (time, clock) = (self.replica().time, &self.storage.config.options.clock);
+        let time = time.and_then(|time| clock.extrapolate(time));
+        time.map_or_else(|| self.catch_up(), |time| Ok(time.proven()))
     }
 
     /// Reads from a replica that is up to date and durable.
-    pub fn read<T>(&self, read: impl FnOnce(&Replica, Millis) -> Result<T>) -> Result<T> {
+    pub fn read<T>(&self, read: impl FnOnce(&Replica, Timeline) -> Result<T>) -> Result<T> {
         self.storage.demand.note_use();
         let mut writer = self.writer.lock();
         let session = self.session(&mut writer)?;
-        let (tail, now) = (session.tail(), session.now());
+        let (tail, time) = (session.tail(), session.time);
         // Other processes may go on while this one reads.
-        let value = read(&session.into_replica(), now);
+        let value = read(&session.into_replica(), time);
         self.make_durable(writer, tail)?;
         value
     }
@@ -81,7 +84,7 @@ impl Log {
     pub fn apply(
         &self,
         group: &Group<'_>,
-        witness: impl FnOnce(&[Result<Answer>], Millis),
+        witness: impl FnOnce(&[Result<Answer>], Timeline),
     ) -> Result<Vec<Result<Answer>>, Failure> {
         self.storage.demand.note_use();
         let identity = self.storage.files.identity;
@@ -90,7 +93,7 @@ impl Log {
         let mut session = self.session(&mut writer).map_err(Failure::certain)?;
         session.seal_if_full().map_err(Failure::certain)?;
         let answers = execute::group(&mut session, group, &hashes);
-        witness(&answers, session.now());
+        witness(&answers, session.time);
         let tail = session.finish().map_err(Failure::uncertain)?;
         if group.skip_sync {
             MutexGuard::unlock_fair(writer);

@@ -7,7 +7,7 @@ use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use super::catch_up;
 use super::storage::Storage;
 use crate::error::{Error, Result};
-use crate::proto::{Anchor, Millis};
+use crate::proto::{Millis, Timeline};
 use crate::store::local::archive::Summary;
 use crate::store::local::files::head::{self, Locked};
 use crate::store::local::files::{Position, Tail};
@@ -25,6 +25,7 @@ pub(super) struct Writer {
     pub shared_syncs_left: u32,
     /// The disk had no room to extend the current segment's file. The next file may have some.
     pub cannot_grow: bool,
+    pub has_told_time: bool,
     pub has_written: bool,
     pub scratch: Vec<u8>,
 }
@@ -33,7 +34,7 @@ pub struct Session<'a> {
     pub(super) storage: &'a Storage,
     pub(super) writer: &'a mut Writer,
     pub(super) replica: RwLockWriteGuard<'a, Replica>,
-    pub(super) time: Anchor,
+    pub(super) time: Timeline,
     epoch: u64,
     /// The start of the frame that is being built.
     frame: Option<usize>,
@@ -76,7 +77,8 @@ impl<'a> Session<'a> {
         };
         catch_up::outlast_replays(storage, &mut replica);
         catch_up::refresh_snapshot(storage, &mut replica, head)?;
-        let time = catch_up::tell_time(storage, &mut replica)?;
+        let time = catch_up::tell_time(storage, replica.current.anchor, !writer.has_told_time)?;
+        (replica.time, writer.has_told_time) = (Some(time), true);
         Ok(Self {
             storage,
             writer,
@@ -94,8 +96,9 @@ impl<'a> Session<'a> {
         RwLockWriteGuard::downgrade(self.replica)
     }
 
+    /// The time by which keys expire and items fall due.
     pub(super) fn now(&self) -> Millis {
-        self.time.now
+        self.time.proven()
     }
 
     pub(super) fn tail(&self) -> Tail {
@@ -107,9 +110,11 @@ impl<'a> Session<'a> {
     }
 
     /// Has a new ledger go on from the time and the tokens of the one that it is a copy of.
-    pub fn continue_from(&mut self, now: Millis, next_token: u64) {
-        self.time.now = now;
+    pub fn continue_from(&mut self, now: Millis, gap: Millis, next_token: u64) -> Result<()> {
+        self.time = Timeline::copied(self.storage.config.options.clock.read(), now, gap);
+        self.replica.time = Some(self.time);
         self.replica.current.next_stamp = next_token.max(1);
+        Ok(self.storage.files.head.publish_timeline(self.replica.current.anchor, self.time)?)
     }
 
     pub(super) fn open_frame(&mut self) {
@@ -117,7 +122,7 @@ impl<'a> Session<'a> {
             // Until the frame is written, the replica is ahead of the journal. If the write fails
             // or this thread unwinds, it stays stale, and the next session rebuilds it.
             self.replica.standing = Standing::Stale;
-            self.replica.current.anchor = self.time;
+            self.replica.current.anchor = self.time.anchor();
             self.frame = Some(self.replica.current.begin_frame());
         }
     }

@@ -2,10 +2,10 @@
 
 use super::demand::Demand;
 use crate::error::Result;
-use crate::proto::{Facts, Millis, Record};
+use crate::proto::{Facts, Record, Timeline};
 use crate::store::local::archive::Archive;
 use crate::store::local::config::Config;
-use crate::store::local::files::Files;
+use crate::store::local::files::{Files, head};
 use crate::store::local::journal::Journal;
 
 pub struct Storage {
@@ -21,7 +21,7 @@ pub struct Storage {
 impl Storage {
     pub(super) fn open(files: Files, config: Config) -> Result<Self> {
         Ok(Self {
-            owner: files.head.register(&config.options.entropy)?,
+            owner: head::new_owner(&config.options.entropy),
             journal: Journal::open(&*files.disk, files.identity)?,
             archive: Archive::new(files.disk.clone(), files.identity, &config),
             demand: Demand::new(config.options.wake.clone()),
@@ -35,13 +35,13 @@ impl Storage {
     }
 
     /// The facts for a decision that writes nothing.
-    pub fn facts(&self, record: Option<&Record<'_>>, now: Millis) -> Result<Facts<'_>> {
+    pub fn facts(&self, record: Option<&Record<'_>>, time: Timeline) -> Result<Facts<'_>> {
         let hold = record.and_then(Record::hold);
         Ok(Facts {
             holder_lives: hold.map_or(Ok(false), |hold| self.lives(hold.ticket.owner))?,
             pid: self.config.options.pid,
             actor: &self.config.options.actor,
-            ..Facts::at(now)
+            ..time.facts()
         })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::found::Found;
 use super::pending::{Locator, Pending};
 use crate::error::{Error, Result};
-use crate::proto::{Anchor, Malformed, Millis, NEVER, NameRef, Record};
+use crate::proto::{Malformed, Millis, NEVER, NameRef, Record, Timeline};
 use crate::store::local::archive::{Archive, Catalog, Index, Snapshot, Summary};
 use crate::store::local::config::Config;
 use crate::store::local::files::names::ARCHIVE;
@@ -32,7 +32,7 @@ pub struct Replica {
     /// How large segments are meant to be. The memory of much larger ones is not reused.
     segment_size: u64,
     /// What ledger time counts from, once a session has told the time.
-    pub anchor: Option<Anchor>,
+    pub time: Option<Timeline>,
     pub current: Segment,
     /// Sealed and not yet flushed, oldest first.
     pub sealed: VecDeque<Arc<Segment>>,

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::clock::Clock;
 use crate::disk::os;
-use crate::proto::{Anchor, Millis};
+use crate::proto::{Millis, Timeline};
 use crate::store::postgres::client::Fault;
 use crate::store::postgres::schema::column;
 
@@ -94,13 +94,13 @@ pub(crate) struct Time {
     /// `None` until the first renewal.
     told: Mutex<Option<Told>>,
     /// A test's clock. It times the keys, while the server's still times the leases.
-    manual: Option<(Clock, Mutex<Anchor>)>,
+    manual: Option<(Clock, Mutex<Timeline>)>,
 }
 
 impl Time {
     pub(super) fn new(clock: &Clock) -> Self {
         let manual = matches!(clock, Clock::Manual(_))
-            .then(|| (clock.clone(), Mutex::new(Anchor::default().at(clock.read()))));
+            .then(|| (clock.clone(), Mutex::new(Timeline::starting(clock.read()))));
         Self { told: Mutex::default(), manual }
     }
 
@@ -144,18 +144,18 @@ impl Time {
 
     /// The wall clock less ledger time, by which times are shifted when they are shown.
     pub(super) fn wall_lead(&self) -> i64 {
-        let Some((_, anchor)) = &self.manual else {
+        let Some((_, timeline)) = &self.manual else {
             return self.skew().map_or(0, i64::saturating_neg);
         };
-        let anchor = anchor.lock();
-        column(anchor.reading.wall) - column(anchor.now)
+        let facts = timeline.lock().facts();
+        facts.wall_lead.saturating_add_unsigned(facts.unproven)
     }
 
     fn manual_now(&self) -> Option<Millis> {
-        let (clock, anchor) = self.manual.as_ref()?;
-        let mut anchor = anchor.lock();
-        *anchor = anchor.at(clock.read());
-        Some(anchor.now)
+        let (clock, timeline) = self.manual.as_ref()?;
+        let mut timeline = timeline.lock();
+        *timeline = clock.advance(*timeline, true);
+        Some(timeline.proven())
     }
 }
 

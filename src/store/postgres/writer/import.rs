@@ -21,7 +21,7 @@ pub(crate) fn import<'a>(
     }
     // The source may be slow, and nobody can be waiting for keys that they cannot see.
     connection.allow_pause(u64::MAX)?;
-    let Export { now, next_token, mut counters, records } = export()?;
+    let Export { now, next_token, mut counters, records, .. } = export()?;
     let [owner, ledger_id] = [(); 2].map(|()| options.entropy.draw().cast_signed());
     schema::create(&mut connection, found, ledger_id, Some(column(now)))?;
     let first = Query::new("SELECT setval('@.numbers', $1, false)");
