@@ -63,7 +63,7 @@ impl Cursor {
                 ) AS found ORDER BY id LIMIT {PAGE_ROWS}"
             ),
         });
-        connection.query(query.bind(self.after.as_slice()).bind(before).bind(states))
+        connection.read(query.bind(self.after.as_slice()).bind(before).bind(states))
     }
 
     pub(super) fn pass(&mut self, id: Id) {

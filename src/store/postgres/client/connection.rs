@@ -164,18 +164,24 @@ impl Connection {
         Ok(self.pipeline(&queries)?.swap_remove(2))
     }
 
+    /// Reads under the settings of a transaction: the open one, or else one of its own.
+    pub(crate) fn read(&mut self, query: Query<'_>) -> Result<Vec<Row>, Fault> {
+        if self.state == State::Idle { self.transact(query) } else { self.query(query) }
+    }
+
     /// Runs statements that take no parameters, and get through about `weight` bytes.
     pub(crate) fn script(&mut self, sql: &str, weight: u64) -> Result<(), Fault> {
         let sql = sql.replace('@', &self.schema);
         self.exchange(weight, async |client| client.batch_execute(&sql).await)
     }
 
+    /// Without statistics, the planner would gather and sort a whole range to read one page of it.
     fn settings(&self) -> Query<'static> {
         Query::new(format!(
             "SELECT set_config('lock_timeout', '{}', true),
                 set_config('idle_in_transaction_session_timeout', '{}', true),
                 set_config('tcp_user_timeout', '{}', true),
-                set_config('jit', 'off', true),
+                set_config('jit', 'off', true), set_config('enable_bitmapscan', 'off', true),
                 CASE WHEN current_setting('synchronous_commit') <> 'remote_apply'
                     THEN set_config('synchronous_commit', 'on', true) END",
             self.lock_timeout(),
