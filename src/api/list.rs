@@ -13,7 +13,8 @@ use crate::store::{Filter, Pages};
 /// An iterator over keys, in no promised order. It ends after an error.
 ///
 /// It reads a page at a time and holds nothing in between, so it can be as slow as it likes. A
-/// key that exists from start to end comes exactly once, whatever happens to it meanwhile.
+/// key that exists from start to end comes exactly once, whatever happens to it meanwhile. The
+/// one exception is in a directory: a key that is [kept](Scope::keep) before its turn is left out.
 ///
 /// ```
 /// use onceledger::{Fingerprint, Ledger, State};

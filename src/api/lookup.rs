@@ -1,9 +1,12 @@
-//! Calls that need a key, but no request: looking at it, taking up its doubt, and expiring it.
+//! Calls that need a key, but no request: looking at it, taking up its doubt, and changing how
+//! long it is kept.
+
+use std::time::Duration;
 
 use super::{Claim, Doubt, Scope, UNEXPECTED};
 use crate::driver::{Mode, block_on};
 use crate::error::{Error, Result};
-use crate::proto::{Action, Answer, Entry, Millis, Name, Op, State};
+use crate::proto::{Action, Answer, Entry, Millis, Name, Op, State, millis};
 
 impl Scope {
     /// What is stored about `key`, or `None` if it is absent. Changes nothing.
@@ -94,6 +97,36 @@ impl Scope {
                 _ => Err(UNEXPECTED),
             },
         }
+    }
+
+    /// Lengthens the [retention](Self::retention) of a stored key, which still counts from its
+    /// settling. False if the key is absent, or is already kept that long: this never shortens it.
+    ///
+    /// ```
+    /// use onceledger::{FOREVER, Fingerprint, Ledger, Outcome};
+    ///
+    /// let charges = Ledger::temporary()?.scope("charges");
+    /// charges.run("order-7", Fingerprint::NONE, |_| anyhow::Ok(Outcome::Done(450)))?;
+    /// assert!(charges.keep("order-7", FOREVER)?);
+    /// assert_eq!(charges.get("order-7")?.unwrap().expires_at, None);
+    /// # anyhow::Ok(())
+    /// ```
+    ///
+    /// The key's [receipt](crate::receipt) stays for as long as the key does. If the ledger is
+    /// lost, the receipt counts only for the retention that it was written under.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unsettled`] for an [accepted](Self::accept) item that is not yet settled, and as
+    /// for [`claim`](Self::claim).
+    pub fn keep(&self, key: impl AsRef<[u8]>, retention: Duration) -> Result<bool> {
+        block_on(self.change(Mode::Blocking, key.as_ref(), Action::Keep(millis(retention))))
+    }
+
+    /// The async form of [`keep`](Self::keep).
+    #[expect(clippy::missing_errors_doc)]
+    pub async fn keep_async(&self, key: impl AsRef<[u8]>, retention: Duration) -> Result<bool> {
+        self.change(Mode::Async, key.as_ref(), Action::Keep(millis(retention))).await
     }
 
     /// Forgets a settled or paused key now, history and all, so that its work can run again.

@@ -37,6 +37,8 @@ pub enum Reason {
     Cancelled,
     /// It was [cancelled](crate::Scope::cancel) while it waited to be taken.
     Withdrawn,
+    /// Its retention was [lengthened](crate::Scope::keep), and its state stayed as it was.
+    Kept,
 }
 
 impl fmt::Display for Reason {
@@ -53,6 +55,7 @@ impl fmt::Display for Reason {
             Self::Renewed => "renewed",
             Self::Withdrawn => "withdrawn",
             Self::Cancelled => "cancelled",
+            Self::Kept => "kept longer",
         })
     }
 }

@@ -35,6 +35,8 @@ pub(crate) enum Verdict {
 pub(crate) enum Action {
     Get,
     Expire,
+    /// Lengthens the key's retention to this, if it is shorter.
+    Keep(Millis),
     /// Deletes the record if the key has become absent. It is how a store drops a forgotten doubt.
     Sweep,
     /// Reads the [mark](super::Mark) that the operation is named for.
@@ -90,6 +92,7 @@ impl Op {
             Action::Abandon(_) | Action::Cancel => self.action.clone(),
             Action::Get
             | Action::Expire
+            | Action::Keep(_)
             | Action::Sweep
             | Action::Withdraw
             | Action::ReadMark

@@ -9,7 +9,7 @@ use super::name::NameRef;
 use super::op::{Action, Answer, Op};
 use super::record::{Doubt, Phase, Record};
 use super::time::{Millis, Viewpoint};
-use super::view::Cause;
+use super::view::{Cause, State};
 use crate::error::{Error, Result};
 
 /// Whether new holds and new keys are being let in.
@@ -151,6 +151,7 @@ pub(crate) fn decide<'r, 'a>(
             Decision::delete(Some(Mark::after_expiring(record)))
         }
         Action::Expire => Decision::fail(Error::Unsettled),
+        Action::Keep(retention) => turn.keep(record, *retention),
         Action::Sweep => Decision::reply(Answer::Nothing),
         Action::Claim(request, _) | Action::Accept(request, _)
             if !request.matches(&record.fingerprint) =>
@@ -240,11 +241,15 @@ impl<'a> Record<'a> {
         self.phase = phase;
         self.in_lane = self.in_lane.filter(|_| !self.is_settled());
         self.since = facts.now;
+        self.note_change(from, reason, facts, note);
+    }
+
+    fn note_change(&mut self, from: Option<State>, why: Reason, facts: &Facts<'a>, note: &'a str) {
         self.remember(Transition {
             after: facts.now.saturating_sub(self.created),
             from,
             to: self.state(),
-            reason,
+            reason: why,
             attempt: self.attempt,
             pid: facts.pid,
             actor: facts.actor,
@@ -264,6 +269,19 @@ struct Turn<'a, 'f> {
 impl<'a> Turn<'a, '_> {
     fn enter(&self, record: &mut Record<'a>, phase: Phase<'a>, reason: Reason) {
         record.enter(phase, reason, self.facts, &self.op.policy.note);
+    }
+
+    fn keep<'r>(&self, record: &'r mut Record<'a>, retention: Millis) -> Decision<'r> {
+        if retention <= record.retention {
+            return Decision::reply(Answer::Nothing);
+        }
+        // Queues go by the order of writing, so an item that was rewritten would lose its place.
+        if record.queued && !record.is_settled() {
+            return Decision::fail(Error::Unsettled);
+        }
+        record.retention = retention;
+        record.note_change(Some(record.state()), Reason::Kept, self.facts, &self.op.policy.note);
+        Decision::put(record, Answer::Done)
     }
 
     fn after(&self, span: Millis) -> Millis {

@@ -5,6 +5,7 @@ mod batches;
 mod deadlines;
 mod downstream;
 mod failures;
+mod keeping;
 mod lanes;
 mod listing;
 mod model;

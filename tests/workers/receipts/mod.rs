@@ -37,5 +37,6 @@ on_each_database! {
     outcomes::an_unreadable_receipt_keeps_its_key_in_doubt,
     outcomes::the_async_forms_can_be_spawned,
     pruning::only_the_receipts_of_forgotten_keys_go,
+    pruning::a_kept_key_keeps_its_receipt,
     pruning::the_table_levels_off_unasked,
 }

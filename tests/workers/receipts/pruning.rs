@@ -25,6 +25,23 @@ pub fn only_the_receipts_of_forgotten_keys_go<S: Shop>() {
     assert_eq!(orders.reconcile().unwrap().completed, 2);
 }
 
+pub fn a_kept_key_keeps_its_receipt<S: Shop>() {
+    let till = Till::<S>::new();
+    let orders = till.orders.scope();
+    till.order("settled");
+    till.transact(&granted(orders.claim("in doubt", ANY)));
+    for key in ["settled", "in doubt"] {
+        assert!(orders.keep(key, 10 * WEEK).unwrap());
+    }
+
+    till.clock.advance(9 * WEEK);
+    assert_eq!(till.orders.prune().unwrap(), 0);
+    assert_eq!([till.order("settled"), till.order("in doubt"), till.rows()], [1, 2, 2]);
+    till.clock.advance(WEEK);
+    assert_eq!(till.orders.prune().unwrap(), 1);
+    assert_eq!([till.order("settled"), till.order("in doubt")], [3, 2]);
+}
+
 pub fn the_table_levels_off_unasked<S: Shop>() {
     let till = Till::<S>::new();
     let mut rng = fastrand::Rng::with_seed(5);

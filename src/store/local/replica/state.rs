@@ -40,7 +40,7 @@ pub struct Replica {
     /// replays, since most retries come soon, and then leave their memory to a new segment.
     pub retired: VecDeque<Arc<Segment>>,
     pub pending: Pending,
-    /// A settled record was deleted, and other handles may still be replaying it.
+    /// A settled record was deleted or rewritten, and other handles may still be replaying it.
     pub has_erasure: bool,
     pub catalog: Arc<Catalog>,
     /// Dropped when idle, since it keeps redb from reusing pages.
@@ -124,7 +124,7 @@ impl Replica {
     ) -> Result<()> {
         let Change { kind, hash, stamp, replaces, .. } =
             self.current.change(at).ok_or(Malformed)?;
-        self.has_erasure |= kind == Kind::Delete && replaces == Replaces::Settled;
+        self.has_erasure |= kind != Kind::Unsettled && replaces == Replaces::Settled;
         if let Replaces::Unsettled { stamp } = replaces {
             let lost = || Error::damaged(ARCHIVE, "it lacks a record that the journal supersedes");
             self.pending.remove((hash, stamp)).ok_or_else(lost)?;
