@@ -49,6 +49,16 @@ mod driver;
 mod error;
 #[cfg(feature = "http")]
 pub mod http;
+/// The command line reads and writes what the layer stores, and needs no server for that.
+#[cfg(all(feature = "cli", not(feature = "http"), not(doctest)))]
+#[doc(hidden)]
+pub mod http {
+    mod caller;
+    mod message;
+
+    pub use caller::caller_scope_name;
+    pub use message::{decode_request, decode_response, encode_response};
+}
 mod proto;
 pub mod receipt;
 #[cfg(any(test, fuzzing))]

@@ -101,7 +101,9 @@ impl Options {
                 request.extensions_mut().insert(attempt.ctx());
                 return Ok(Decision::Run(attempt, request));
             }
-            Claim::Completed(stored) => (stored.into_payload(), Problem::ResponseUnavailable),
+            Claim::Completed(stored) => {
+                (message::value_as_response(stored.into_payload()), Problem::ResponseUnavailable)
+            }
             Claim::Refused(stored) => (stored.into_payload(), Problem::RequestRefused),
             Claim::InDoubt(doubt) => {
                 (doubt.failure().cloned().ok_or(Problem::InDoubt)?, Problem::InDoubt)

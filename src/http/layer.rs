@@ -10,9 +10,9 @@ use axum::http::{HeaderName, HeaderValue, Method, StatusCode, Uri};
 use axum::response::Response;
 use tokio::sync::Semaphore;
 
-use super::Problem;
 use super::key::KeySource;
-use crate::{Fingerprint, Scope};
+use super::{Problem, caller_scope_name};
+use crate::Scope;
 
 type Identify = dyn Fn(&Parts) -> Option<String> + Send + Sync;
 
@@ -235,9 +235,7 @@ impl Options {
         if self.identify.is_none() {
             return self.scope.clone();
         }
-        let hash = Fingerprint::of_bytes(caller);
-        let half = u128::from_be_bytes(std::array::from_fn(|index| hash.as_bytes()[index]));
-        self.scope.scope(format!("{half:032x}"))
+        self.scope.scope(caller_scope_name(caller))
     }
 }
 

@@ -10,11 +10,10 @@
 //!
 //! The `http` crate's types cannot hold a line break, so nothing needs escaping.
 
-use axum::body::Bytes;
-use axum::http::header::{self, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, request};
+use bytes::Bytes;
+use http::header::{self, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 
-use super::fingerprint::target;
 use crate::Payload;
 
 const FORMAT: &[u8] = b"onceledger-http/1 ";
@@ -91,14 +90,29 @@ pub(super) fn encode_parts(
 }
 
 /// Other headers carry credentials.
-pub(super) fn encode_request(parts: &request::Parts, body: &[u8]) -> Payload {
+#[cfg(feature = "http")]
+pub(super) fn encode_request(parts: &http::request::Parts, body: &[u8]) -> Payload {
     let keeps = |name: &HeaderName| name == CONTENT_TYPE || name == CONTENT_ENCODING;
     encode(
-        &format!("{} {}", parts.method, target(parts)),
+        &format!("{} {}", parts.method, super::fingerprint::target(parts)),
         [Some(&parts.headers), None],
         keeps,
         body,
     )
+}
+
+/// A result that is a plain value, as the response 200 with that value in JSON. Whoever resolves
+/// a key after a crash may have no way to tell that it is a request's.
+#[cfg(feature = "http")]
+pub(super) fn value_as_response(result: Payload) -> Payload {
+    if result.is_raw() {
+        return result;
+    }
+    result.decode::<serde_json::Value>().map_or(result, |value| {
+        let json = HeaderValue::from_static("application/json");
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, json)]);
+        encode_parts(StatusCode::OK, &headers, None, value.to_string().as_bytes())
+    })
 }
 
 pub(super) fn decode_with_trailers(

@@ -43,6 +43,7 @@
 //! Put authentication and timeouts outside the layer, which in axum means adding them after it.
 
 mod buffer;
+mod caller;
 mod encoding;
 mod fingerprint;
 mod guard;
@@ -55,6 +56,7 @@ mod record;
 mod service;
 mod verdict;
 
+pub use caller::caller_scope_name;
 pub use layer::IdempotencyLayer;
 pub use mark::Mark;
 pub use message::{decode_request, decode_response, encode_response};

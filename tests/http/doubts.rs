@@ -73,7 +73,11 @@ async fn a_hook_decides_what_a_retry_gets() {
     retry_with(declined).await.assert_replay("declined");
     retry_with(|_| Resolution::Retry).await.assert_fresh("run 2");
     retry_with(|_| Resolution::Hold).await.assert_problem(500, "in-doubt");
-    retry_with(|_| Resolution::complete(&7)).await.assert_problem(410, "response-unavailable");
+    let value = retry_with(|_| Resolution::complete(&[7])).await;
+    assert_eq!((value.status, &value.body[..]), (200, &b"[7]"[..]));
+    assert_eq!(value.headers["content-type"], "application/json");
+    let nothing = retry_with(|_| Resolution::complete(onceledger::Payload::unavailable())).await;
+    nothing.assert_problem(410, "response-unavailable");
     retry_with(|_| Resolution::refuse(&7)).await.assert_problem(410, "request-refused");
 }
 
