@@ -1,6 +1,6 @@
 //! What the fuzz targets run. It lives here because it needs the crate's insides.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::client::name;
 use super::dice::Dice;
@@ -41,6 +41,9 @@ pub fn record(bytes: &[u8]) {
         Action::Expire,
         Action::Take { limit: 1, nested: false },
         Action::Settle(Verdict::Completed, Payload::raw(*b"result")),
+        Action::Settle(Verdict::Correctable, Payload::raw(*b"reason")),
+        Action::Fail(Payload::raw(*b"failure")),
+        Action::Sweep,
         Action::Release,
         Action::Retry,
         Action::Renew(1),
@@ -105,26 +108,39 @@ pub(super) fn open(machine: &Arc<Machine>) -> Result<LocalStore> {
     LocalStore::open(Arc::new(process), config, true)
 }
 
-/// The bytes rewrite parts of a journal, its head and its identity. Recovery must then give a
-/// clear error or every settled key's result.
-pub fn recovery(bytes: &[u8]) {
-    const FILES: [&str; 5] = ["journal-0", "journal-1", "journal-2", "journal-3", "onceledger.id"];
-    let Some((&[keys, flushed], edits)) = bytes.split_first_chunk() else { return };
+const MOST_KEYS: u8 = 12;
+
+/// Making a ledger takes far longer than recovering one, so each kind is made once, and copied.
+static LEDGERS: [[OnceLock<Arc<Machine>>; MOST_KEYS as usize]; MOST_KEYS as usize] =
+    [const { [const { OnceLock::new() }; _] }; _];
+
+fn closed_ledger(keys: u8, flushed: u8) -> Arc<Machine> {
     let machine = Machine::new(0);
     let store = open(&machine).unwrap();
-    let keys = 0..keys % 12;
-    for key in keys.clone() {
+    for key in 0..keys {
         complete(&store, key).unwrap();
-        if key < flushed % 12 {
+        if key < flushed {
             store.maintain(Effort::Routine).unwrap();
         }
     }
     store.close().unwrap();
     machine.state().crash(Crash::PowerLoss, 0);
+    // Opening it again fills in the head.
+    drop(open(&machine).unwrap());
+    machine
+}
+
+/// The bytes rewrite parts of a journal, its head and its identity. Recovery must then give a
+/// clear error or every settled key's result.
+pub fn recovery(bytes: &[u8]) {
+    const FILES: [&str; 5] = ["journal-0", "journal-1", "journal-2", "journal-3", "onceledger.id"];
+    let Some((&[keys, flushed], edits)) = bytes.split_first_chunk() else { return };
+    let (keys, flushed) = (keys % MOST_KEYS, flushed % MOST_KEYS);
+    let made = &LEDGERS[usize::from(keys)][usize::from(flushed)];
+    let machine = made.get_or_init(|| closed_ledger(keys, flushed)).duplicate();
 
     // Erasing the head along with the journal's end looks just like restoring an old backup.
     let disk = machine.spawn();
-    drop(open(&machine).unwrap());
     let touches_head = edits.first().is_some_and(|file| file % 5 == 4);
     for &[file, kind, low, high, value, count] in edits.as_chunks().0 {
         let file = disk.open(FILES[if touches_head { 4 } else { usize::from(file % 4) }]).unwrap();
@@ -141,7 +157,7 @@ pub fn recovery(bytes: &[u8]) {
         .unwrap();
     }
     match open(&machine) {
-        Ok(store) => keys.for_each(|key| assert_replays(claim(&store, key), key)),
+        Ok(store) => (0..keys).for_each(|key| assert_replays(claim(&store, key), key)),
         Err(error) => assert!(matches!(error, Error::Damaged(_)), "{error}"),
     }
 }

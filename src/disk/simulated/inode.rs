@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 const SECTOR: usize = 512;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Inode {
     pub cache: Vec<u8>,
     disk: Vec<u8>,

@@ -133,6 +133,18 @@ impl Machine {
         Arc::new(Self { state: Mutex::new(state), interruption: Mutex::default() })
     }
 
+    /// Another machine with a copy of this one's files, and no processes.
+    pub(crate) fn duplicate(&self) -> Arc<Self> {
+        let (copy, original) = (Self::new(0), self.state());
+        let mut state = copy.state();
+        state.inodes.clone_from(&original.inodes);
+        state.names.clone_from(&original.names);
+        state.durable_names.clone_from(&original.durable_names);
+        state.next_id = original.next_id;
+        drop(state);
+        copy
+    }
+
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
