@@ -109,6 +109,7 @@ mod manual {
         #[cfg(feature = "postgres")]
         postgres: "docs/postgres.md",
         recipes: "docs/recipes.md",
+        shop: "docs/shop.md",
         testing: "docs/testing.md",
         tutorial: "docs/tutorial.md",
         workers: "docs/workers.md",

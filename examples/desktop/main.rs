@@ -1,5 +1,6 @@
 //! A desktop app's form, which is sent once although the app is closed in mid-send and the server
-//! is slow. `cargo run --example desktop` plays the user, the app and the server.
+//! is slow. `cargo run --features reqwest --example desktop` plays
+//! the user, the app and the server.
 //!
 //! `outbox.rs` is the part to copy.
 
@@ -10,34 +11,35 @@ use std::process::Command;
 
 use outbox::{Form, Outbox};
 
-fn main() -> anyhow::Result<()> {
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
     if let [directory, server] = &std::env::args().skip(1).collect::<Vec<_>>()[..] {
-        return first_launch(&Outbox::open(directory.as_ref(), server.parse()?)?);
+        return first_launch(&Outbox::open(directory.as_ref(), server.parse()?).await?).await;
     }
     let directory = tempfile::tempdir()?;
-    let server = server::Server::start(2)?;
+    let mut server = server::Server::start(2).await?;
 
     let mut app = Command::new(std::env::current_exe()?)
         .arg(directory.path())
         .arg(server.address.to_string())
         .spawn()?;
-    server.requests.recv()?;
+    server.requests.changed().await?;
     app.kill()?;
     app.wait()?;
     println!("the app was closed in mid-send");
 
-    let outbox = Outbox::open(directory.path(), server.address)?;
-    outbox.send_all(|news| println!("{news}"))?;
+    let outbox = Outbox::open(directory.path(), server.address).await?;
+    outbox.send_all(|news| println!("{news}")).await?;
     println!(
         "the server got {} requests, and made {} ticket",
-        1 + server.requests.try_iter().count(),
+        server.requests.borrow().len(),
         server.tickets()
     );
     Ok(())
 }
 
-fn first_launch(outbox: &Outbox) -> anyhow::Result<()> {
-    let key = outbox.submit(&Form { subject: "The printer is on fire".into() })?;
+async fn first_launch(outbox: &Outbox) -> anyhow::Result<()> {
+    let key = outbox.submit(&Form { subject: "The printer is on fire".into() }).await?;
     println!("the user pressed send; the form's key is {key}");
-    outbox.send_all(|news| println!("{news}"))
+    outbox.send_all(|news| println!("{news}")).await
 }

@@ -1,11 +1,11 @@
 //! The app's side: record a form when the user presses send, and deliver it under one key.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use onceledger::{Cause, Ctx, Ledger, Outcome, Request, Scope, State};
+use futures_lite::StreamExt;
+use onceledger::{Cause, Ctx, Ledger, Outcome, Request, Scope, State, client};
 use serde::{Deserialize, Serialize};
 
 // Short, for the demonstration. An app would use tens of seconds.
@@ -23,40 +23,43 @@ pub struct Form {
 
 pub struct Outbox {
     forms: Scope,
-    server: SocketAddr,
+    http: reqwest::Client,
+    url: String,
 }
 
 impl Outbox {
-    pub fn open(data_directory: &Path, server: SocketAddr) -> anyhow::Result<Self> {
-        let forms = Ledger::open(data_directory.join("outbox.ledger"))?
+    pub async fn open(data_directory: &Path, server: SocketAddr) -> anyhow::Result<Self> {
+        let forms = Ledger::open_async(data_directory.join("outbox.ledger"))
+            .await?
             .scope("forms")
             // Resending is safe only because the server deduplicates by the key.
             .retry_doubts(ATTEMPTS)
             .retry_doubts_within(RESEND_WITHIN)
             .max_deliveries(ATTEMPTS)
             .redelivery_delay(FIRST_DELAY, Duration::from_mins(1));
-        Ok(Self { forms, server })
+        let http = reqwest::Client::builder().timeout(TIMEOUT).build()?;
+        Ok(Self { forms, http, url: format!("http://{server}/tickets") })
     }
 
     /// Call it when the user presses send. Once it returns, the form survives anything.
     ///
     /// The key is random, not a hash of the form: sending the same words twice is two forms.
-    pub fn submit(&self, form: &Form) -> anyhow::Result<String> {
+    pub async fn submit(&self, form: &Form) -> anyhow::Result<String> {
         let mut random = [0; 16];
         getrandom::fill(&mut random)?;
         let key = format!("{:032x}", u128::from_le_bytes(random));
-        self.forms.accept(&key, Request::stored(form)?)?;
+        self.forms.accept_async(&key, Request::stored(form)?).await?;
         Ok(key)
     }
 
-    /// Sends until every form is sent, or set aside as a doubt. Run it off the UI thread, at launch and after each
+    /// Sends until every form is sent, or set aside as a doubt. Run it at launch and after each
     /// `submit`.
-    pub fn send_all(&self, mut show: impl FnMut(String)) -> anyhow::Result<()> {
-        while self.has_unsent()? {
-            for attempt in self.forms.take_within(1, FIRST_DELAY)? {
+    pub async fn send_all(&self, mut show: impl FnMut(String)) -> anyhow::Result<()> {
+        while self.has_unsent().await? {
+            for attempt in self.forms.take_within_async(1, FIRST_DELAY).await? {
                 let number = attempt.attempt();
-                show(match attempt.run(|ctx| self.send(&ctx)) {
-                    Ok(ran) => format!("attempt {number}: sent, as {}", ran.value),
+                show(match attempt.run_async(|ctx| self.send(ctx)).await {
+                    Ok(ran) => format!("attempt {number}: sent, as {}", ran.value.json::<&str>()?),
                     Err(error) => format!("attempt {number}: {error}"),
                 });
             }
@@ -64,28 +67,18 @@ impl Outbox {
         Ok(())
     }
 
-    fn has_unsent(&self) -> anyhow::Result<bool> {
-        for entry in self.forms.list().in_states([State::Accepted, State::InDoubt]) {
-            if !matches!(entry?.cause, Some(Cause::OutOfAttempts | Cause::TooLateToRetry)) {
+    async fn has_unsent(&self) -> onceledger::Result<bool> {
+        let mut forms =
+            self.forms.list().in_states([State::Accepted, State::InDoubt]).into_stream();
+        while let Some(form) = forms.try_next().await? {
+            if !matches!(form.cause, Some(Cause::OutOfAttempts | Cause::TooLateToRetry)) {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    fn send(&self, ctx: &Ctx) -> anyhow::Result<Outcome<String, anyhow::Error>> {
-        let form = serde_json::to_string(&ctx.input::<Form>()?)?;
-        let mut stream = match TcpStream::connect_timeout(&self.server, TIMEOUT) {
-            Ok(stream) => stream,
-            Err(error) => return Ok(Outcome::not_done(error.into())),
-        };
-        // From here on the server may have the form, so an error means "unknown".
-        stream.set_write_timeout(Some(TIMEOUT))?;
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        writeln!(stream, "{} {form}", ctx.downstream_key())?;
-        let mut reply = String::new();
-        BufReader::new(stream).read_line(&mut reply).map_err(|_| anyhow::anyhow!("no answer"))?;
-        let ticket = reply.strip_suffix('\n').ok_or(anyhow::anyhow!("the server hung up"))?;
-        Ok(Outcome::Done(ticket.to_owned()))
+    async fn send(&self, ctx: Ctx) -> anyhow::Result<Outcome<client::Reply, anyhow::Error>> {
+        client::send(&ctx, self.http.post(&self.url).json(&ctx.input::<Form>()?)).await
     }
 }

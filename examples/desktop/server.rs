@@ -1,56 +1,42 @@
-//! A stand-in for the app's server, on the loopback interface. A request is one line: a key and a
-//! form. It makes one ticket for each key.
+//! A stand-in for the app's server, on the loopback interface. It makes one ticket for each key.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, mpsc};
+use std::net::SocketAddr;
+use std::sync::Arc;
 
-use anyhow::Context;
-use onceledger::{Fingerprint, Ledger, Outcome, Scope};
+use axum::http::HeaderMap;
+use axum::{Json, Router, routing::post};
+use tokio::sync::watch;
 
 pub struct Server {
     pub address: SocketAddr,
-    /// The key of each request, once it is handled.
-    pub requests: mpsc::Receiver<String>,
-    tickets: Arc<AtomicU32>,
-    /// The serving thread lives as long as the process, and would never remove it.
-    _directory: tempfile::TempDir,
+    /// The key of each request so far.
+    pub requests: watch::Receiver<Vec<String>>,
 }
 
 impl Server {
     /// It handles the first `unanswered` requests, but never answers them.
-    pub fn start(unanswered: usize) -> anyhow::Result<Self> {
-        let (listener, directory) = (TcpListener::bind("127.0.0.1:0")?, tempfile::tempdir()?);
-        let (address, (handled, requests)) = (listener.local_addr()?, mpsc::channel());
-        let forms = Ledger::open(directory.path())?.scope("forms");
-        let tickets = Arc::new(AtomicU32::new(0));
-        let counter = tickets.clone();
-        std::thread::spawn(move || {
-            let mut stalled = Vec::new();
-            for mut stream in listener.incoming().flatten() {
-                let Ok((key, ticket)) = handle(&forms, &counter, &stream) else { continue };
-                let _ = handled.send(key);
-                if stalled.len() < unanswered {
-                    stalled.push(stream);
-                } else {
-                    let _ = writeln!(stream, "ticket {ticket}");
-                }
+    pub async fn start(unanswered: usize) -> anyhow::Result<Self> {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let (log, requests) = watch::channel(Vec::new());
+        let log = Arc::new(log);
+        let handle = async move |headers: HeaderMap| {
+            let key = String::from_utf8_lossy(headers["idempotency-key"].as_bytes()).into_owned();
+            log.send_modify(|keys| keys.push(key.clone()));
+            let keys = log.borrow().clone();
+            if keys.len() <= unanswered {
+                std::future::pending::<()>().await;
             }
-        });
-        Ok(Self { address, requests, tickets, _directory: directory })
+            // A key's ticket is numbered by its first request.
+            Json(format!("ticket {}", 1 + keys.iter().take_while(|&known| *known != key).count()))
+        };
+        let address = listener.local_addr()?;
+        tokio::spawn(
+            axum::serve(listener, Router::new().route("/tickets", post(handle))).into_future(),
+        );
+        Ok(Self { address, requests })
     }
 
-    pub fn tickets(&self) -> u32 {
-        self.tickets.load(Ordering::SeqCst)
+    pub fn tickets(&self) -> usize {
+        self.requests.borrow().iter().collect::<std::collections::BTreeSet<_>>().len()
     }
-}
-
-fn handle(forms: &Scope, tickets: &AtomicU32, stream: &TcpStream) -> anyhow::Result<(String, u32)> {
-    let line = BufReader::new(stream).lines().next().context("no request")??;
-    let (key, form) = line.split_once(' ').context("no form")?;
-    let ran = forms.run(key, Fingerprint::of_json(form.as_bytes())?, |_| {
-        anyhow::Ok(Outcome::Done(tickets.fetch_add(1, Ordering::SeqCst) + 1))
-    })?;
-    Ok((key.to_owned(), ran.value))
 }

@@ -49,7 +49,9 @@ impl Broker {
         for (name, values) in message.headers.iter().flat_map(async_nats::HeaderMap::iter) {
             // These instruct the broker: with the first `Nats-Msg-Id`, it would drop the copy.
             if !name.to_string().starts_with("Nats-") {
-                values.iter().for_each(|value| headers.append(name.clone(), value.clone()));
+                for value in values {
+                    headers.append(name.clone(), value.clone());
+                }
             }
         }
         let copy = PublishMessage::build()

@@ -27,6 +27,7 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod call;
 mod counts;
 mod delivery;
 mod disposition;
@@ -41,6 +42,7 @@ use futures_lite::{Stream, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::call::call;
 use self::counts::{Count, Counts};
 pub use self::delivery::Delivery;
 pub use self::disposition::{Disposition, Obstacle, Settled};
@@ -159,7 +161,7 @@ impl Worker {
                     return Ok(());
                 };
                 let disposition = finished.judge(batch.commit_in(mode).await);
-                answer(message, self.counts.leave(count, disposition)).await;
+                call(&mut answer, message, self.counts.leave(count, disposition)).await;
                 continue;
             };
 
@@ -171,7 +173,8 @@ impl Worker {
                     let (saved, claim) =
                         batch.commit_and_claim_in(mode, &scope, &key, request).await;
                     // If this panics or is cancelled, the claim is undone: it is not delivered yet.
-                    answer(earlier, self.counts.leave(count, finished.judge(saved))).await;
+                    call(&mut answer, earlier, self.counts.leave(count, finished.judge(saved)))
+                        .await;
                     claim
                 }
             };
@@ -186,12 +189,14 @@ impl Worker {
                     let finished = if judge::is_spent(&attempt) {
                         judge.give_up(&mut batch, attempt)
                     } else {
-                        let outcome = handle(&message, attempt.ctx()).await;
+                        let outcome = call(&mut handle, &message, attempt.ctx()).await;
                         judge.record(&mut batch, attempt, outcome)
                     };
                     unsettled = Some((batch, message, count, finished));
                 }
-                Err(disposition) => answer(message, self.counts.leave(count, disposition)).await,
+                Err(disposition) => {
+                    call(&mut answer, message, self.counts.leave(count, disposition)).await;
+                }
             }
             fatal.map_or(Ok(()), Err)?;
         }

@@ -103,9 +103,11 @@ async fn forms_and_queries_are_compared_by_meaning() {
     ];
     for is_query in [false, true] {
         let server = serve(Work::new().router().layer(layer())).await;
-        let send = async |fields: &str| match is_query {
-            true => server.send(keyed("k").uri(format!("/charges?{fields}")), "").await,
-            false => send(server, "k", "application/x-www-form-urlencoded", fields).await,
+        let send = async |fields: &str| {
+            if is_query {
+                return server.send(keyed("k").uri(format!("/charges?{fields}")), "").await;
+            }
+            send(server, "k", "application/x-www-form-urlencoded", fields).await
         };
         send(first).await.assert_fresh("run 1");
         for fields in same {

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(feature = "reqwest")]
+mod calling;
 mod corrections;
 mod doubts;
 mod fingerprints;

@@ -128,11 +128,11 @@ async fn duplicates_and_uploads_hold_no_place_under_an_inner_concurrency_limit()
     let endless = futures_lite::stream::pending::<std::io::Result<String>>();
     let _upload = server.begin(keyed("upload"), axum::body::Body::from_stream(endless)).await;
     let has_met_them = || scope.ledger().stats().unwrap().scopes["api"].duplicates == 3;
-    let served = async {
+    let new_work = async {
         until("the duplicates wait", has_met_them).await;
         server.send(keyed("new").uri("/quick"), "").await
     };
-    tokio::time::timeout(Duration::from_mins(1), served).await.unwrap().assert_fresh("quick");
+    tokio::time::timeout(Duration::from_mins(1), new_work).await.unwrap().assert_fresh("quick");
     slow.finish();
     first.await.unwrap().assert_fresh("run 1");
     assert!(duplicates.join_all().await.iter().all(crate::harness::Reply::is_replay));

@@ -240,3 +240,19 @@ fn a_failing_message_backs_off_and_is_set_aside_though_its_queue_does_not_count(
     }
     assert_eq!(delays, [Some(1), Some(2), Some(4), None, Some(1)]);
 }
+
+#[tokio::test]
+async fn a_worker_with_borrowing_closures_can_be_spawned() {
+    let worker = Worker::new(&Ledger::temporary().unwrap().scope("jobs"));
+    let task = tokio::spawn(async move {
+        let (prefix, mut seen, mut answers) = (String::from("to "), Vec::new(), 0);
+        let deliveries = futures_lite::stream::once(Delivery::new("k", ANY, String::from("ann")));
+        let handle = async |message: &String, _ctx| {
+            seen.push(format!("{prefix}{message}"));
+            anyhow::Ok(Outcome::Done(()))
+        };
+        worker.run_async(deliveries, handle, async |_, _| answers += 1).await.unwrap();
+        (seen, answers)
+    });
+    assert_eq!(task.await.unwrap(), (vec!["to ann".to_owned()], 1));
+}

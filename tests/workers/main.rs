@@ -4,6 +4,7 @@
 mod support;
 
 mod batches;
+#[cfg(feature = "reqwest")]
 mod desktop;
 mod dispositions;
 mod hooks;

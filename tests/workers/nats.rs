@@ -60,6 +60,8 @@ fn terminate(worker: &mut Peer) {
 async fn publish(broker: &Broker) -> anyhow::Result<()> {
     broker.publish((0..ORDERS).flat_map(|n| vec![n; 1 + usize::from(n % 10 == 0)])).await?;
     let reused = PublishMessage::build().header(KEY_HEADER, "order-0").payload("coffee".into());
+    // The broker drops a second message with this id, which a dead letter must not be.
+    let reused = reused.message_id("from-the-producer");
     for message in [reused, PublishMessage::build()] {
         broker.jetstream.send_publish("orders.new", message).await?.await?;
     }

@@ -1,5 +1,5 @@
 use std::time::Duration;
-use onceledger::{Ctx, Error, Fingerprint, Ledger, Outcome, Payload, Request, Scope};
+use onceledger::{Ctx, Fingerprint, Ledger, Outcome, Payload, Request, Scope};
 
 fn events(ledger: &Ledger) -> Scope {
     // The handler sends the downstream key to a gateway that remembers it for a day.
@@ -13,16 +13,7 @@ fn receive(events: &Scope, event_id: &str, body: &[u8]) -> onceledger::Result<u1
     Ok(200)
 }
 
-fn work(events: &Scope, handle: impl Fn(&Ctx) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    loop {
-        let taken = match events.take_within(1, Duration::from_mins(1)) {
-            Err(Error::Draining) => return Ok(()),
-            taken => taken?,
-        };
-        for attempt in taken {
-            if let Err(error) = attempt.run(|ctx| handle(&ctx).map(Outcome::Done)) {
-                eprintln!("an event is not done: {error}");
-            }
-        }
-    }
+/// Returns when the ledger is drained.
+fn work(events: &Scope, handle: impl Fn(&Ctx) -> anyhow::Result<()> + Sync) -> onceledger::Result<()> {
+    events.serve(8, |ctx| handle(&ctx).map(Outcome::Done))
 }
