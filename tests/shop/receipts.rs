@@ -78,7 +78,7 @@ async fn a_crash_resolves_itself_on_either_store_and_the_calls_can_be_spawned() 
     tokio::spawn(a_crash_before_or_after_the_commit_leaves_one_row(rig)).await.unwrap();
     #[cfg(feature = "postgres")]
     {
-        let ledger = Ledger::connect_async(SERVER.url("ledger")).await.unwrap();
+        let ledger = Ledger::connect_async(SERVER.url("keys")).await.unwrap();
         let rig = Rig::on(&ledger, ManualClock::new(), "schema").await;
         a_crash_before_or_after_the_commit_leaves_one_row(rig).await;
     }
