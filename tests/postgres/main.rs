@@ -18,6 +18,7 @@ mod migration;
 mod opening;
 mod outages;
 mod pooler;
+mod queues;
 #[path = "../recipes/mod.rs"]
 mod recipes;
 mod schema;

@@ -97,11 +97,17 @@ fn a_damaged_row_is_an_error_for_its_key_alone() {
 
 #[test]
 fn verifying_finds_deleted_and_misfiled_rows() {
-    for harm in ["DELETE FROM @.keys", "UPDATE @.keys SET expires = expires + 1"] {
+    for harm in [
+        "DELETE FROM @.keys",
+        "UPDATE @.keys SET expires = expires + 1",
+        "DELETE FROM @.offers",
+        "DELETE FROM @.lanes",
+    ] {
         let site = Site::new();
         let ledger = site.open(Ledger::builder());
         fill(&ledger.scope("s"), 0..5);
-        assert_eq!(ledger.verify().unwrap().records, 5);
+        ledger.scope("s").accept("item", Request::from(ANY).in_lane("a")).unwrap();
+        assert_eq!(ledger.verify().unwrap().records, 6);
         site.sql(harm);
         assert!(!ledger.verify().unwrap().is_sound());
     }

@@ -11,11 +11,10 @@ pub(super) const PAGE_ROWS: usize = 256;
 const PAGE_BYTES: usize = 1 << 20;
 
 /// The first of the rows that `picked` lists as `id` and `rank`, up to a page's worth of bytes.
-/// They begin as a `reply` does, and end with the columns of a `Filing`.
-pub(super) fn page(picked: &str) -> Query<'static> {
+/// They begin as an `answer` does, and end with `columns`.
+pub(super) fn page(picked: &str, columns: &str) -> Query<'static> {
     Query::new(format!(
-        "SELECT id, version, token, place, record, lives, @.wall(),
-            expires, holder, ticket, due, state, queue
+        "SELECT id, version, token, place, record, lives, is_behind, @.wall(){columns}
         FROM (
             SELECT stored.*, rank, sum(octet_length(record)) OVER (
                 ORDER BY rank ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
@@ -51,10 +50,11 @@ impl Cursor {
     pub(super) fn read(
         &self,
         connection: &mut Connection,
+        columns: &str,
     ) -> Result<Vec<tokio_postgres::Row>, Fault> {
         let (states, before) = (self.states(), [self.filter.scope.as_bytes(), &[0xFF]].concat());
         let range = format!("id > $1 AND id < $2 ORDER BY id LIMIT {PAGE_ROWS}");
-        let query = page(&match states {
+        let picked = match states {
             None => format!("SELECT id, id AS rank FROM @.keys WHERE {range}"),
             Some(_) => format!(
                 "SELECT id, id AS rank FROM unnest($3) AS wanted, LATERAL (
@@ -62,8 +62,9 @@ impl Cursor {
                     WHERE state NOT IN ('completed', 'refused', 'mark') AND state = wanted AND {range}
                 ) AS found ORDER BY id LIMIT {PAGE_ROWS}"
             ),
-        });
-        connection.read(query.bind(self.after.as_slice()).bind(before).bind(states))
+        };
+        connection
+            .read(page(&picked, columns).bind(self.after.as_slice()).bind(before).bind(states))
     }
 
     pub(super) fn pass(&mut self, id: Id) {
@@ -73,8 +74,8 @@ impl Cursor {
     pub(super) fn next_entries(&mut self, link: &Link) -> Result<Option<Vec<Entry>>> {
         let (rows, now) = link.retry(|connection| {
             let asked = Moment::now();
-            let rows = self.read(connection)?;
-            let now = rows.last().map_or(Ok(0), |last| link.time.hear(last.try_get(6)?, asked))?;
+            let rows = self.read(connection, "")?;
+            let now = rows.last().map_or(Ok(0), |last| link.time.hear(last.try_get(7)?, asked))?;
             Ok((rows.iter().map(Row::read).collect::<Result<Vec<_>, _>>()?, now))
         })?;
         if rows.is_empty() {

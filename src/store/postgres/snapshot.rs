@@ -5,11 +5,18 @@ use std::collections::VecDeque;
 use super::client::{Connection, Fault, Query, only};
 use super::link::Link;
 use super::scan::{Cursor, PAGE_ROWS, page};
-use super::schema::{self, Filing, Id, Row};
+use super::schema::{self, Filing, Id, Row, lane_of};
 use super::upkeep;
 use crate::error::{Error, Result};
 use crate::proto::Millis;
 use crate::store::{Counters, Export, Filter, ScopeCounters, Verification};
+
+/// All that is stored about a key besides its record.
+const COLUMNS: &str = ", expires, holder, ticket, due, state, queue,
+    (SELECT lane FROM @.lanes WHERE id = sized.id), (SELECT turn FROM @.lanes WHERE id = sized.id),
+    (SELECT true FROM @.offers WHERE NOT is_inner AND id = sized.id AND place = sized.place
+        AND slot = coalesce((SELECT lane FROM @.lanes WHERE id = sized.id), sized.id)
+        LIMIT 1) IS NOT NULL AS is_offered";
 
 pub(super) struct Snapshot {
     connection: Connection,
@@ -36,8 +43,9 @@ impl Snapshot {
     }
 
     pub(super) fn export(mut self, now: Millis) -> Result<Export<'static>, Fault> {
-        let queued = Query::new("SELECT id FROM @.keys WHERE queue IS NOT NULL ORDER BY place")
-            .weighing(schema::disk_bytes(&mut self.connection)? / 16);
+        let queued = Query::new("SELECT id FROM @.keys
+            WHERE state NOT IN ('completed', 'refused', 'mark') AND queue IS NOT NULL ORDER BY place")
+            .weighing(schema::disk_bytes(&mut self.connection)?);
         for row in self.connection.query(queued)? {
             self.queued.push_back(row.try_get(0)?);
         }
@@ -53,7 +61,7 @@ impl Snapshot {
     }
 
     fn next_page(&mut self) -> Result<Vec<tokio_postgres::Row>, Fault> {
-        let rows = self.cursor.read(&mut self.connection)?;
+        let rows = self.cursor.read(&mut self.connection, COLUMNS)?;
         if let Some(last) = rows.last() {
             self.cursor.pass(last.try_get(0)?);
         }
@@ -64,7 +72,8 @@ impl Snapshot {
         let are_queued = !self.queued.is_empty();
         let rows = if are_queued {
             let ids: Vec<_> = self.queued.iter().take(PAGE_ROWS).map(Vec::as_slice).collect();
-            let listed = page("SELECT * FROM unnest($1) WITH ORDINALITY AS listed (id, rank)");
+            let listed =
+                page("SELECT * FROM unnest($1) WITH ORDINALITY AS listed (id, rank)", COLUMNS);
             let rows = self.connection.query(listed.bind(ids))?;
             if rows.is_empty() {
                 return Err(Error::damaged("keys", "its indexes disagree").into());
@@ -79,7 +88,11 @@ impl Snapshot {
         for stored in &rows {
             let (id, row) = Row::read(stored)?;
             let is_queued = filing(stored)?.queue.is_some();
-            if let Some(record) = row.record(&id)?.filter(|_| is_queued == are_queued) {
+            if let Some(mut record) = row.record(&id)?.filter(|_| is_queued == are_queued) {
+                if let Some(lane) = &mut record.in_lane {
+                    lane.order =
+                        stored.try_get::<_, Option<i64>>("turn")?.unwrap_or(0).unsigned_abs();
+                }
                 record.encode(records.push_mut(Vec::new()));
             }
         }
@@ -101,7 +114,11 @@ impl Snapshot {
                 if !record.name.is_mark() {
                     uncounted.add(record.name.top_scope(), Counters::of(record.state(), -1));
                 }
+                let is_offered =
+                    record.lane().is_some() && record.hold().is_none() && !row.is_behind;
                 if Filing::of(&record) == filing(stored)?
+                    && (lane_of(&record), is_offered)
+                        == (stored.try_get("lane")?, stored.try_get("is_offered")?)
                     && (0..self.next_token).contains(&row.token)
                 {
                     report.records += u64::from(!record.name.is_mark());

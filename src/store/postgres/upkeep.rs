@@ -61,13 +61,16 @@ pub(super) fn sweep(connection: &mut Connection, link: &Link) -> Result<(u64, bo
                     SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before
                     FROM expired
                 ) AS sized WHERE before < {SWEEP_BYTES}))
-            RETURNING substring(id FOR greatest(position(decode('ff', 'hex') IN id), 1) - 1) AS scope,
+            RETURNING id, state,
+                substring(id FOR greatest(position(decode('ff', 'hex') IN id), 1) - 1) AS scope,
                 -(state = 'completed')::int AS completed, -(state = 'refused')::int AS refused,
                 0 AS duplicates, 0 AS mismatches
         ), counted AS ({})
-        SELECT (SELECT count(*) FROM gone), (SELECT count(*) FROM expired)",
-            count("gone"),
-        ));
+        SELECT (SELECT count(*) FROM gone), (SELECT count(*) FROM expired),
+            (SELECT @.refile(array_agg(id), '{{}}', '{{}}') FROM gone WHERE state = 'in doubt'
+                HAVING count(*) > 0) IS NULL",
+        count("gone"),
+    ));
     let sweep = sweep.bind(column(link.time.now())).bind(link.time.skew());
     let row = only(connection.transact(sweep.weighing(SWEEP_BYTES.unsigned_abs() / 32))?)?;
     let (swept, found): (i64, i64) = (row.try_get(0)?, row.try_get(1)?);

@@ -1,5 +1,6 @@
--- A new ledger is this file, then additions.sql, then routines.sql. This part is what format 1 had
--- too, so a migration leaves it in place. An at sign stands for the schema's name.
+-- A new ledger is this file, then additions.sql, queues.sql and routines.sql. Format 1 had this
+-- part too, so a migration leaves it in place.
+-- An at sign stands for the schema's name.
 
 CREATE TABLE @.ledger (format integer NOT NULL, id bigint NOT NULL);
 
@@ -25,7 +26,6 @@ CREATE TABLE @.keys (
     record bytea
 );
 CREATE INDEX keys_settled ON @.keys (expires) WHERE expires IS NOT NULL;
-CREATE INDEX keys_queued ON @.keys (queue, state, due, place) WHERE queue IS NOT NULL;
 
 CREATE TABLE @.counters (
     scope bytea PRIMARY KEY,
@@ -40,12 +40,6 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT scope, counts[4 * n - 3], counts[4 * n - 2], counts[4 * n - 1], counts[4 * n]
     FROM unnest(scopes) WITH ORDINALITY AS listed (scope, n)
 $$;
-
--- The functions give the rows that they read, and then one without an id, for the last two fields.
-CREATE TYPE @.reply AS (
-    id bytea, version bigint, token bigint, place bigint, record bytea, lives boolean,
-    now bigint, numbers bigint[]
-);
 
 CREATE FUNCTION @.draw(count integer) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE

@@ -1,8 +1,11 @@
--- Runs on a format-1 schema, after additions.sql and routines.sql. No record changes.
+-- Runs on a format-1 schema, once it has all that a new one has. No record changes.
 
 UPDATE @.ledger SET format = 2, closed = @.now(), skew = (@.now() - @.wall()) / 1000 * 1000;
 INSERT INTO @.commits TABLE @.receipts;
 TRUNCATE @.receipts, @.handles;
+SELECT @.refile(array_agg(id), '{}', '{}') FROM (
+    SELECT id, row_number() OVER () / 10000 AS batch FROM @.keys WHERE queue IS NOT NULL
+) AS items GROUP BY batch;
 
 -- Every statement of release 0.1 that reads or writes a key asks for the time. This error makes a
 -- handle that is still connected reconnect, and find a format that it does not know. Its other
@@ -21,7 +24,8 @@ BEGIN
         SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS whom
         FROM pg_class, aclexplode(relacl) WHERE oid = '@.keys'::regclass
     LOOP
-        EXECUTE format('GRANT %s ON @.leases, @.recoveries, @.commits, @.lease_ends, @.rows TO %s',
+        EXECUTE format(
+            'GRANT %s ON @.leases, @.recoveries, @.commits, @.lanes, @.offers, @.lease_ends, @.rows TO %s',
             given.privilege_type, given.whom);
     END LOOP;
 END $$;

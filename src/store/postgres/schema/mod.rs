@@ -9,14 +9,19 @@ use std::path::PathBuf;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(super) use self::row::{
-    Change, Filing, Id, Row, Rows, bind_columns, bind_row, column, id_of, state_name, weight,
+    Change, Filing, Id, Refile, Row, Rows, bind_columns, bind_row, column, id_of, lane_of,
+    state_name, weight,
 };
 use super::client::{Connection, Fault, Query, only};
 use crate::error::Error;
 
 const FORMAT: i32 = 2;
-const ADDITIONS: &str = include_str!("additions.sql");
-const ROUTINES: &str = include_str!("routines.sql");
+/// All that a new schema and a migrated one both get.
+const ADDITIONS: &str = concat!(
+    include_str!("additions.sql"),
+    include_str!("queues.sql"),
+    include_str!("routines.sql")
+);
 
 /// How errors name the ledger. The URL would give away too much.
 pub(super) fn label(name: &str) -> PathBuf {
@@ -89,7 +94,7 @@ pub(super) fn create(
     let script = format!(
         "{schema}
         CREATE FUNCTION @.id() RETURNS bigint LANGUAGE sql IMMUTABLE AS $$ SELECT {id} $$;
-        {}{ADDITIONS}{ROUTINES}
+        {}{ADDITIONS}
         INSERT INTO @.ledger VALUES ({FORMAT}, @.id())",
         include_str!("base.sql"),
     );
@@ -111,14 +116,14 @@ fn migrate(connection: &mut Connection, name: &str) -> Result<(), Fault> {
         FROM pg_class WHERE oid = '@.keys'::regclass;
         SET LOCAL statement_timeout = 0;
         LOCK @.keys, @.receipts, @.handles, @.ledger;
-        DROP INDEX @.keys_unsettled";
+        DROP INDEX @.keys_unsettled, @.keys_queued;
+        DROP VIEW @.rows";
     connection.script(prepare, 0)?;
     refuse_if_in_use(connection)?;
 
-    let migrate = include_str!("migrate.sql");
-    let script = format!("{ADDITIONS}DROP VIEW @.rows;{ROUTINES}{migrate}");
+    let script = [ADDITIONS, include_str!("migrate.sql")].concat();
     let size = disk_bytes(connection)?;
-    connection.script(&script, size)
+    connection.script(&script, size * 2)
 }
 
 pub(super) fn disk_bytes(connection: &mut Connection) -> Result<u64, Fault> {

@@ -19,22 +19,29 @@ BEGIN
 END $$;
 
 CREATE VIEW @.rows AS
-    SELECT *, holder IS NOT NULL AND holder = ANY ((SELECT @.live_owners())::bigint[]) AS lives
+    SELECT *, holder IS NOT NULL AND holder = ANY ((SELECT @.live_owners())::bigint[]) AS lives,
+        queue IS NOT NULL AND @.is_behind(id) AS is_behind
     FROM @.keys;
+
+-- The functions give the rows that they read, and then one without an id, for the last two fields.
+CREATE TYPE @.answer AS (
+    id bytea, version bigint, token bigint, place bigint, record bytea, lives boolean,
+    is_behind boolean, wall bigint, numbers bigint[]
+);
 
 -- Reads rows. It is also the answer to a wrong guess.
 CREATE FUNCTION @.read_rows(p_ledger bigint, p_ids bytea[], p_draws integer DEFAULT NULL)
-RETURNS SETOF @.reply LANGUAGE plpgsql
+RETURNS SETOF @.answer LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 BEGIN
     -- The ledger was replaced, or a pooler handed over another client's prepared statement.
     IF p_ledger <> @.id() THEN
         RAISE invalid_sql_statement_name;
     END IF;
-    RETURN QUERY SELECT id, version, token, place, record, lives, NULL::bigint, NULL::bigint[]
+    RETURN QUERY SELECT id, version, token, place, record, lives, is_behind, NULL::bigint, NULL::bigint[]
         FROM @.rows WHERE id = ANY (p_ids);
-    RETURN NEXT (NULL, NULL, NULL, NULL, NULL, NULL, @.wall(),
-        CASE WHEN p_draws IS NOT NULL THEN @.draw(p_draws) END)::@.reply;
+    RETURN NEXT (NULL, NULL, NULL, NULL, NULL, NULL, NULL, @.wall(),
+        CASE WHEN p_draws IS NOT NULL THEN @.draw(p_draws) END)::@.answer;
 END $$;
 
 -- Locks keys in order, and then whichever of the queues' next items nobody else has locked. It
@@ -42,18 +49,21 @@ END $$;
 CREATE FUNCTION @.lock_rows(
     p_ledger bigint, p_owner bigint, p_now bigint, p_skew bigint, p_draws integer,
     p_ids bytea[], p_marks bytea[], p_held_queues bytea[], p_held_tickets bigint[],
-    p_queues bytea[], p_limits bigint[], p_doubt_limits bigint[]
-) RETURNS SETOF @.reply LANGUAGE plpgsql
+    p_queues bytea[], p_are_inner boolean[], p_are_doubts boolean[], p_limits bigint[]
+) RETURNS SETOF @.answer LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
 SET enable_sort = off SET jit = off AS $$
 DECLARE
     v_now bigint := coalesce(@.wall() + p_skew, p_now);
     v_ids bytea[] := p_ids;
+    -- The scopes inside one sort after it, and before it with this byte added.
+    v_last bytea := decode('ff', 'hex');
 BEGIN
     FOR n IN 1..cardinality(p_held_queues) LOOP
         v_ids := v_ids || ARRAY(
             SELECT id FROM @.keys
-            WHERE queue = p_held_queues[n] AND holder = p_owner AND ticket = p_held_tickets[n]);
+            WHERE queue BETWEEN p_held_queues[n] AND p_held_queues[n] || v_last
+                AND holder = p_owner AND ticket = p_held_tickets[n]);
     END LOOP;
     IF cardinality(v_ids) > 0 THEN
         INSERT INTO @.keys (id) SELECT DISTINCT unnest(v_ids) ORDER BY 1
@@ -61,22 +71,24 @@ BEGIN
     END IF;
 
     FOR n IN 1..cardinality(p_queues) LOOP
-        IF p_doubt_limits[n] > 0 THEN
+        IF p_are_doubts[n] THEN
             v_ids := v_ids || ARRAY(
                 SELECT id FROM @.keys
-                WHERE queue = p_queues[n] AND holder IS NOT NULL AND (due <= v_now
-                    OR holder <> p_owner AND holder <> ALL ((SELECT @.live_owners())::bigint[]))
-                ORDER BY place LIMIT p_doubt_limits[n] FOR UPDATE SKIP LOCKED
-            ) || ARRAY(
-                SELECT id FROM @.keys
-                WHERE queue = p_queues[n] AND state = 'in doubt' AND due <= v_now
-                    AND coalesce(expires > v_now, true)
-                ORDER BY due, place LIMIT p_doubt_limits[n] FOR UPDATE SKIP LOCKED);
+                WHERE queue BETWEEN p_queues[n]
+                        AND p_queues[n] || CASE WHEN p_are_inner[n] THEN v_last ELSE '' END
+                    AND holder IS NOT NULL AND CASE WHEN due <= v_now OR holder <> p_owner
+                        AND holder <> ALL ((SELECT @.live_owners())::bigint[]) THEN NOT @.is_behind(id) END
+                ORDER BY queue, place LIMIT p_limits[n] FOR UPDATE SKIP LOCKED);
         END IF;
         v_ids := v_ids || ARRAY(
-            SELECT id FROM @.keys
-            WHERE queue = p_queues[n] AND state = 'accepted' AND due <= v_now
-            ORDER BY due, place LIMIT p_limits[n] FOR UPDATE SKIP LOCKED);
+            SELECT id FROM @.offers, LATERAL (
+                SELECT FROM @.keys
+                WHERE id = offers.id AND place = offers.place AND coalesce(expires > v_now, true)
+                FOR UPDATE SKIP LOCKED
+            ) AS unchanged
+            WHERE scope = p_queues[n] AND is_inner = p_are_inner[n] AND is_doubt = p_are_doubts[n]
+                AND due <= v_now
+            ORDER BY due, place LIMIT p_limits[n]);
     END LOOP;
 
     RETURN QUERY SELECT * FROM @.read_rows(
@@ -125,8 +137,9 @@ CREATE FUNCTION @.write_rows(
     p_ids bytea[], p_replaces bigint[], p_tokens bigint[], p_places bigint[], p_expires bigint[],
     p_holders bigint[], p_tickets bigint[], p_dues bigint[], p_states text[], p_queues bytea[],
     p_records bytea[], p_unmarked bytea[],
-    p_absent bytea[], p_known bytea[], p_versions bigint[], p_draws integer
-) RETURNS SETOF @.reply LANGUAGE plpgsql
+    p_absent bytea[], p_known bytea[], p_versions bigint[], p_draws integer,
+    p_refiled bytea[], p_lanes bytea[], p_turns bigint[]
+) RETURNS SETOF @.answer LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
     v_wrong boolean := NOT @.may_commit(p_ledger, p_lock_timeout, p_wall);
@@ -185,8 +198,11 @@ BEGIN
         END IF;
     END IF;
 
+    IF cardinality(p_refiled) > 0 THEN
+        PERFORM @.refile(p_refiled, p_lanes, p_turns);
+    END IF;
     IF p_serial IS NOT NULL THEN
         INSERT INTO @.commits VALUES (p_owner, p_serial, v_numbers, p_scopes, p_counts);
     END IF;
-    RETURN NEXT (NULL, NULL, NULL, NULL, NULL, NULL, @.wall(), v_numbers)::@.reply;
+    RETURN NEXT (NULL, NULL, NULL, NULL, NULL, NULL, NULL, @.wall(), v_numbers)::@.answer;
 END $$;

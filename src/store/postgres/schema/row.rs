@@ -15,6 +15,11 @@ const KEY_START: u8 = 0xFE;
 pub(crate) type Id = Vec<u8>;
 pub(crate) type Rows = BTreeMap<Id, Row>;
 
+/// Like an id, with another byte that UTF-8 never uses.
+pub(crate) fn lane_of(record: &Record<'_>) -> Option<Id> {
+    record.in_lane.map(|lane| [record.name.scope(), &[0xFD], lane.name.as_bytes()].concat())
+}
+
 pub(crate) fn id_of(name: NameRef<'_>) -> Id {
     [name.scope(), &[KEY_START], name.key()].concat()
 }
@@ -39,6 +44,26 @@ pub(crate) fn state_name(state: State) -> &'static str {
     }
 }
 
+/// What writing a row means for the tables `offers` and `lanes`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Refile {
+    #[default]
+    No,
+    Yes,
+    /// It is the nth that its commit adds to the back of a lane.
+    Joins(usize),
+    /// It is copied into its lane with this turn.
+    Copied(i64),
+}
+
+impl Refile {
+    /// For a write that makes or replaces `record`.
+    pub(crate) fn of(record: &Record<'_>) -> Self {
+        let is_offered = record.lane().is_some() && record.hold().is_none();
+        if is_offered || record.in_lane.is_some() { Self::Yes } else { Self::No }
+    }
+}
+
 /// The default is an absent key. A token or a place below zero stands for a number that the
 /// server is yet to draw.
 #[derive(Clone, Default)]
@@ -47,14 +72,17 @@ pub(crate) struct Row {
     pub token: i64,
     /// Orders the items of a queue that are due at the same time.
     pub place: i64,
-    /// The record without its token, and then a checksum.
+    /// The record without its token and its turn in a lane, and then a checksum.
     bytes: Option<Vec<u8>>,
     /// Whether its holder's lease was running when it was read.
     pub lives: bool,
+    /// Whether another item may be ahead of it in its lane.
+    pub is_behind: bool,
+    pub refile: Refile,
 }
 
 impl Row {
-    /// From the first six columns of a `reply`.
+    /// From the first seven columns of an `answer`.
     pub(crate) fn read(row: &tokio_postgres::Row) -> Result<(Id, Self), Fault> {
         let version = row.try_get(1)?;
         let bytes: Option<Vec<u8>> = row.try_get(4)?;
@@ -65,20 +93,21 @@ impl Row {
             // A committed row that has lost its record is damaged, not absent.
             bytes: bytes.or((version != 0).then(Vec::new)),
             lives: row.try_get(5)?,
+            is_behind: row.try_get(6)?,
+            refile: Refile::No,
         };
         Ok((row.try_get(0)?, stored))
     }
 
-    pub(crate) fn of(mut record: Record<'_>, place: i64, lives: bool) -> Self {
+    pub(crate) fn of(mut record: Record<'_>, place: i64) -> Self {
+        if let Some(lane) = &mut record.in_lane {
+            lane.order = 0;
+        }
         let token = std::mem::take(&mut record.token).cast_signed();
         let mut bytes = Vec::with_capacity(384);
         record.encode(&mut bytes);
         bytes.extend_from_slice(&xxh3_64(&bytes).to_le_bytes());
-        Self { version: 0, token, place, bytes: Some(bytes), lives }
-    }
-
-    pub(crate) fn replacing(self, version: i64) -> Self {
-        Self { version, ..self }
+        Self { token, place, bytes: Some(bytes), ..Self::default() }
     }
 
     pub(crate) fn size(&self) -> usize {

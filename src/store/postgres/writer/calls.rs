@@ -8,7 +8,7 @@ use crate::store::ScopeCounters;
 use crate::store::postgres::client::{Connection, Fault, Query};
 use crate::store::postgres::link::Link;
 use crate::store::postgres::schema::{
-    Change, Id, Row, Rows, bind_columns, bind_row, column, id_of, weight,
+    Change, Id, Refile, Row, Rows, bind_columns, bind_row, column, id_of, lane_of, weight,
 };
 
 /// Some of the doubts that a take finds may turn out to have no attempts left.
@@ -27,7 +27,7 @@ impl Reply {
     pub(super) fn read(mut rows: Vec<tokio_postgres::Row>) -> Result<Self, Fault> {
         let last = rows.pop().ok_or(Error::Internal("the server's reply is empty"))?;
         let rows = rows.iter().map(Row::read).collect::<Result<_, _>>()?;
-        Ok(Self { rows, wall: last.try_get(6)?, numbers: last.try_get(7)? })
+        Ok(Self { rows, wall: last.try_get(7)?, numbers: last.try_get(8)? })
     }
 }
 
@@ -38,7 +38,9 @@ pub(super) fn count(count: usize) -> i32 {
 /// Locks and reads the rows that `ops` could touch, and draws a number for each step on them.
 pub(super) fn lock<'a>(link: &Link, ids: &'a [Id], ops: &'a [Op]) -> Query<'a> {
     let (mut marks, mut held_queues, mut held_tickets) = (Vec::new(), Vec::new(), Vec::new());
-    let mut limits = BTreeMap::<&[u8], (i64, i64)>::new();
+    // The offers to look among, as a scope, whether they are inner, and whether they are doubts.
+    let mut parts = BTreeMap::<(&[u8], bool, bool), i64>::new();
+    let mut taken = 0;
     for op in ops {
         match op.selection() {
             None if op.may_add_key() => marks.push(id_of(op.name.view().mark_name().view())),
@@ -47,15 +49,23 @@ pub(super) fn lock<'a>(link: &Link, ids: &'a [Id], ops: &'a [Op]) -> Query<'a> {
                 held_queues.push(op.name.view().scope());
                 held_tickets.push(ticket.serial.cast_signed());
             }
-            Some(Selection::Due { limit, doubts, .. }) => {
-                let (all, started) = limits.entry(op.name.view().scope()).or_default();
-                *all += i64::from(count(limit));
-                *started += if doubts { i64::from(count(limit)) + SPARE_DOUBTS } else { 0 };
+            Some(Selection::Due { limit, doubts, nested }) => {
+                taken += i64::from(count(limit));
+                for is_inner in [false].into_iter().chain(nested.then_some(true)) {
+                    for is_doubt in [false].into_iter().chain(doubts.then_some(true)) {
+                        let part = (op.name.view().scope(), is_inner, is_doubt);
+                        *parts.entry(part).or_default() += i64::from(count(limit));
+                    }
+                }
             }
         }
     }
-    let taken: u64 = limits.values().map(|&(all, _)| all.min(1 << 16).cast_unsigned()).sum();
-    Query::new("SELECT * FROM @.lock_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)")
+    // Takes from different scopes can compete for the same items, if one of them is nested.
+    let overlap = parts.keys().any(|&(_, is_inner, _)| is_inner);
+    let limit = |(&(.., is_doubt), &most): (&(&[u8], bool, bool), &i64)| {
+        (if overlap { taken } else { most }) + if is_doubt { SPARE_DOUBTS } else { 0 }
+    };
+    Query::new("SELECT * FROM @.lock_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)")
         .bind(link.ledger_id)
         .bind(link.owner)
         .bind(column(link.time.now()))
@@ -65,10 +75,11 @@ pub(super) fn lock<'a>(link: &Link, ids: &'a [Id], ops: &'a [Op]) -> Query<'a> {
         .bind(marks)
         .bind(held_queues)
         .bind(held_tickets)
-        .bind(limits.keys().copied().collect::<Vec<_>>())
-        .bind(limits.values().map(|&(all, _)| all).collect::<Vec<_>>())
-        .bind(limits.values().map(|&(_, started)| started).collect::<Vec<_>>())
-        .weighing((ids.len() as u64 + taken) * 256)
+        .bind(parts.keys().map(|&(scope, ..)| scope).collect::<Vec<_>>())
+        .bind(parts.keys().map(|&(_, is_inner, _)| is_inner).collect::<Vec<_>>())
+        .bind(parts.keys().map(|&(.., is_doubt)| is_doubt).collect::<Vec<_>>())
+        .bind(parts.iter().map(limit).collect::<Vec<_>>())
+        .weighing((ids.len() as u64 + taken.min(1 << 16).cast_unsigned()) * 256)
 }
 
 /// What a write rests on, which the server checks first.
@@ -91,6 +102,8 @@ pub(super) struct Write<'a> {
     pub guesses: Guesses<'a>,
     pub draws: usize,
     pub changes: &'a [Change<'a>],
+    /// The changes of the whole transaction, in its last statement.
+    pub refiled: &'a [Change<'a>],
 }
 
 impl<'a> Write<'a> {
@@ -123,7 +136,20 @@ impl<'a> Write<'a> {
             versions.extend(version);
         }
         let query = bind_columns(start(WRITE), self.changes).bind(unmarked).bind(absent);
-        query.bind(known).bind(versions).bind(count(self.draws))
+        let query = query.bind(known).bind(versions).bind(count(self.draws));
+
+        let mut refiled: Vec<_> =
+            self.refiled.iter().filter(|(_, row)| row.refile != Refile::No).collect();
+        refiled.sort_by_key(|(_, row)| row.refile);
+        let turn = |&&(_, row): &&Change<'_>| match row.refile {
+            Refile::No | Refile::Yes => None,
+            Refile::Joins(_) => Some(-1),
+            Refile::Copied(turn) => Some(turn),
+        };
+        query
+            .bind(refiled.iter().map(|&&(id, _)| id).collect::<Vec<_>>())
+            .bind(refiled.iter().map(|(_, row)| lane_of(&row.brief()?)).collect::<Vec<_>>())
+            .bind(refiled.iter().map(turn).collect::<Vec<_>>())
     }
 
     /// A statement that does the same for half the server's time, if there is just one key.
@@ -131,7 +157,11 @@ impl<'a> Write<'a> {
         let (&[(id, row)], Some(_)) = (self.changes, self.commit) else {
             return None;
         };
-        if row.is_absent() || self.guesses.rows.iter().any(|&(guessed, _)| guessed != id) {
+        let is_plain = self.refiled.iter().all(|(_, row)| row.refile == Refile::No);
+        if !is_plain
+            || row.is_absent()
+            || self.guesses.rows.iter().any(|&(guessed, _)| guessed != id)
+        {
             return None;
         }
         match (row.version, self.draws) {
@@ -143,7 +173,7 @@ impl<'a> Write<'a> {
 }
 
 const WRITE: &str = "SELECT * FROM @.write_rows($1, $2, $3, $4, $5, $6, $7, $8, \
-    $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)";
+    $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27)";
 
 /// Takes the first 20 parameters of `write_rows`, with a value in place of each column's array.
 macro_rules! write_one {
@@ -154,7 +184,7 @@ macro_rules! write_one {
             "), committed AS (
                 INSERT INTO @.commits SELECT $4, $5, numbers, $6, $7 FROM written RETURNING numbers
             )
-            SELECT NULL, NULL, NULL, NULL, NULL, NULL, @.wall(), numbers FROM committed
+            SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, @.wall(), numbers FROM committed
             UNION ALL SELECT * FROM @.read_rows($1, $9 || $20) WHERE NOT EXISTS (TABLE committed)"
         )
     };

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::proto::Answer;
 use crate::store::postgres::client::{Connection, Fault, Query, only};
 use crate::store::postgres::link::{Link, Moment, may_be_forgotten};
-use crate::store::postgres::schema::{Change, Id, Rows, column, id_of, weight};
+use crate::store::postgres::schema::{Change, Id, Refile, Rows, column, id_of, weight};
 use crate::store::{Failure, Group};
 
 /// One guess, and one more with what that brought back.
@@ -198,7 +198,7 @@ impl Commit<'_> {
         self.memory.serial += 1;
         let commit = (self.link.owner, self.memory.serial, &draft.counters);
         let commit = (!draft.is_read_only()).then_some(commit);
-        Write { version: self.version(), commit, changes, ..Write::default() }
+        Write { version: self.version(), commit, changes, refiled: changes, ..Write::default() }
     }
 
     fn hear(
@@ -236,10 +236,11 @@ impl Commit<'_> {
             return Err(error.into());
         }
         let version = self.version();
-        for (id, row) in draft.written {
+        for (id, mut row) in draft.written {
             let hold = row.brief().and_then(|record| record.hold());
             if hold.is_some_and(|hold| self.link.owns(hold.ticket)) {
-                self.memory.remember(id, row.replacing(version));
+                (row.version, row.refile) = (version, Refile::No);
+                self.memory.remember(id, row);
             } else {
                 self.memory.forget(&id);
             }

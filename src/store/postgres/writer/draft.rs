@@ -4,11 +4,11 @@ use std::convert::Infallible;
 
 use crate::error::{Error, Result};
 use crate::proto::{
-    Answer, Decision, Facts, Gate, Mark, Millis, Name, NameRef, Op, Record, Selection, Write,
-    decide,
+    Answer, Decision, Facts, Gate, Growth, Mark, Millis, Name, NameRef, Op, Record, Selection,
+    Write, decide,
 };
 use crate::store::postgres::link::Link;
-use crate::store::postgres::schema::{Change, Id, Row, Rows, id_of};
+use crate::store::postgres::schema::{Change, Id, Refile, Row, Rows, id_of};
 use crate::store::{Counters, Group, ScopeCounters, queue};
 
 /// Where a draft gets its tokens and places.
@@ -104,6 +104,7 @@ impl Drafter<'_> {
         let row = draft.written.get(&id).or_else(|| self.stored.get(&id)).unwrap_or(&absent);
         let mut stored = row.record(&id)?;
         let before = stored.as_ref().map(Record::state);
+        let refile = stored.as_ref().map_or(Refile::No, Refile::of).max(row.refile);
         let number = match self.numbers {
             Numbers::Drawn(numbers) => numbers.get(draft.draws).copied(),
             Numbers::StandIns => {
@@ -118,9 +119,9 @@ impl Drafter<'_> {
             gate: self.gate,
             ..self.link.facts(stored.as_ref(), row, self.now)
         };
-        let Decision { write, answer, .. } = decide(name, &mut stored, op, &facts);
+        let Decision { write, answer, growth } = decide(name, &mut stored, op, &facts);
 
-        let (after, next, mark) = match write {
+        let (after, mut next, mark) = match write {
             Write::Nothing => return answer,
             Write::Delete(mark) => (None, Row::default(), mark),
             Write::Put(record) => {
@@ -130,7 +131,17 @@ impl Drafter<'_> {
                     draft.is_void |= number.is_none();
                     draft.draws += 1;
                 }
-                (Some(record.state()), Row::of(record.clone(), place, row.lives), None)
+                let mut next = Row::of(record.clone(), place);
+                (next.lives, next.is_behind, next.refile) =
+                    (row.lives, row.is_behind, Refile::of(record));
+                if growth == Growth::NewKey {
+                    // What is ahead of a new item is known only once its lane is locked.
+                    next.is_behind = record.in_lane.is_some();
+                    if next.is_behind {
+                        next.refile = Refile::Joins(draft.draws);
+                    }
+                }
+                (Some(record.state()), next, None)
             }
         };
         for (state, count) in [(before, -1), (after, 1)] {
@@ -138,13 +149,11 @@ impl Drafter<'_> {
                 draft.counters.add(name.top_scope(), Counters::of(state, count));
             }
         }
-        let next = next.replacing(row.version);
+        (next.version, next.refile) = (row.version, next.refile.max(refile));
         draft.written.insert(id, next);
         if let Some(mark) = mark {
             let name = name.mark_name();
-            draft
-                .written
-                .insert(id_of(name.view()), Row::of(mark.to_record(name.view()), 0, false));
+            draft.written.insert(id_of(name.view()), Row::of(mark.to_record(name.view()), 0));
         }
         answer
     }
@@ -183,7 +192,7 @@ impl Drafter<'_> {
     /// The server locked enough candidates for the whole group. This picks among them, and among
     /// the items that earlier operations of the group left.
     fn select(&self, queue: NameRef<'_>, selection: Selection) -> Vec<Result<Name>> {
-        let prefix = id_of(queue);
+        let prefix = queue.scope().to_vec();
         let in_queue = |rows| {
             Rows::range::<Id, _>(rows, &prefix..).take_while(|(id, _)| id.starts_with(&prefix))
         };
@@ -196,6 +205,10 @@ impl Drafter<'_> {
                 damage = damage.or(row.record(id).err());
                 continue;
             };
+            let is_barred = row.is_behind && matches!(selection, Selection::Due { .. });
+            if is_barred || !selection.covers(queue.scope(), record.name.scope()) {
+                continue;
+            }
             let lives = |holder| Ok::<_, Infallible>(self.link.lives(holder, row));
             let lane =
                 record.lane().filter(|&lane| selection.selects(lane, self.now, lives) == Ok(true));

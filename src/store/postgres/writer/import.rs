@@ -4,7 +4,7 @@ use super::calls::Write;
 use crate::error::{Error, Result};
 use crate::proto::Record;
 use crate::store::postgres::client::{Pool, Query};
-use crate::store::postgres::schema::{self, Found, Row, column, id_of};
+use crate::store::postgres::schema::{self, Found, Refile, Row, column, id_of};
 use crate::store::{Counters, Export, Options};
 
 /// Gives the number of keys. The export is taken last, so that its time is fresh.
@@ -41,11 +41,22 @@ pub(crate) fn import<'a>(
                 }
                 // Queues keep the order that their items come in.
                 let place = !column(rows.len() as u64);
-                rows.push((id_of(record.name), Row::of(record, place, false)));
+                let refile = record
+                    .in_lane
+                    .map_or(Refile::of(&record), |lane| Refile::Copied(column(lane.order)));
+                let (id, mut row) = (id_of(record.name), Row::of(record, place));
+                row.refile = refile;
+                rows.push((id, row));
             }
         }
         let changes: Vec<_> = rows.iter().map(|(id, row)| (id.as_slice(), row)).collect();
-        let write = Write { version: 1, draws: rows.len(), changes: &changes, ..Write::default() };
+        let write = Write {
+            version: 1,
+            draws: rows.len(),
+            changes: &changes,
+            refiled: &changes,
+            ..Write::default()
+        };
         connection.query(write.query(ledger_id, &connection))?;
     }
     let last = Write { commit: Some((owner, 0, &counters)), ..Write::default() };
