@@ -1,2 +1,3 @@
-# This test mounts a tmpfs.
-cargo test --locked --all-features --test faults -- --ignored full_disk
+# These tests mount filesystems and change their user.
+install squashfs-tools bindfs
+cargo test --locked --all-features --test faults -- --ignored full_disk operators

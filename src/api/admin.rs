@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Ledger;
+use super::{Builder, Ledger};
 use crate::driver::{Mode, block_on};
 use crate::error::Result;
 use crate::store::{Effort, Salvage, Verification, local};
@@ -108,6 +108,7 @@ impl Ledger {
     }
 
     /// Copies what is intact in a damaged ledger, which nobody has open, into a new directory.
+    /// The damaged one is only read.
     ///
     /// If anything was lost, the lost keys look new in the copy, and keys that were waiting to
     /// run are in doubt. Reconcile the copy with the outside system before using it.
@@ -118,8 +119,7 @@ impl Ledger {
     /// [`InUse`](crate::Error::InUse),
     /// [`NotEmpty`](crate::Error::NotEmpty), and [`Io`](crate::Error::Io).
     pub fn salvage(damaged: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvage> {
-        let options = Self::builder();
-        local::salvage(damaged.as_ref(), to.as_ref(), options.store_options()?, options.directory)
+        Self::builder().salvage(damaged, to)
     }
 
     /// The async form of [`salvage`](Self::salvage).
@@ -127,5 +127,13 @@ impl Ledger {
     pub async fn salvage_async(damaged: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvage> {
         let (damaged, to) = (damaged.as_ref().to_owned(), to.as_ref().to_owned());
         Mode::Async.offload(move || Self::salvage(damaged, to)).await
+    }
+}
+
+impl Builder {
+    /// Like [`Ledger::salvage`], with these options for the directories.
+    #[expect(clippy::missing_errors_doc)]
+    pub fn salvage(self, damaged: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvage> {
+        local::salvage(damaged.as_ref(), to.as_ref(), self.store_options()?, self.directory)
     }
 }

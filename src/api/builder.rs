@@ -139,17 +139,29 @@ impl Builder {
         self
     }
 
+    /// Vouches that the ledger is on a local disk that no other machine uses, although it looks
+    /// like a network or FUSE filesystem, as local disks do under gVisor. If its locks or syncs
+    /// are not real, keys can be granted twice.
+    pub fn trust_filesystem(mut self, is_local: bool) -> Self {
+        self.directory.trusts_filesystem = is_local;
+        self
+    }
+
     /// Opens the ledger in the directory `path`, and makes it first if there is none.
     ///
     /// # Errors
     ///
-    /// [`Error::NotALedger`], [`Error::NewerFormat`] and [`Error::NetworkFilesystem`] leave what
-    /// is there untouched. Also [`Error::Damaged`], [`Error::Busy`] and [`Error::Io`].
+    /// [`Error::NotALedger`], [`Error::NewerFormat`], [`Error::OlderRelease`] and
+    /// [`Error::NetworkFilesystem`] leave what is there untouched. Also
+    /// [`Error::Damaged`], [`Error::Busy`] and [`Error::Io`].
     pub fn open(self, path: impl AsRef<Path>) -> Result<Ledger> {
         self.open_local(path.as_ref(), true, None)
     }
 
     /// Opens the ledger in the directory `path`, and never makes one.
+    ///
+    /// A ledger that cannot be written to, as on a read-only mount, is opened for reading. Calls
+    /// that would change it then give [`Error::ReadOnly`].
     ///
     /// # Errors
     ///

@@ -2,74 +2,21 @@
 
 mod filesystem;
 pub(crate) mod os;
+mod overlay;
 mod patience;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod platform;
+#[cfg(any(windows, test))]
+mod probing;
+mod read_only;
 mod real;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod simulated;
+mod traits;
 
-use std::io;
-use std::ops::Bound;
-use std::path::Path;
-use std::time::Duration;
-
+pub(crate) use overlay::Overlay;
 pub(crate) use patience::Patience;
-pub(crate) use real::Directory;
-
-/// One ledger's directory.
-pub(crate) trait Disk: Send + Sync {
-    /// For messages.
-    fn path(&self) -> &Path;
-    fn list(&self) -> io::Result<Vec<String>>;
-    fn open(&self, name: &str) -> io::Result<Box<dyn File>>;
-    /// Opens a file, which is made empty if there is none.
-    fn create(&self, name: &str) -> io::Result<Box<dyn File>>;
-    fn remove(&self, name: &str) -> io::Result<()>;
-    /// Makes the directory and its entries durable.
-    fn sync(&self) -> io::Result<()>;
-    /// The space that its files take.
-    fn usage(&self) -> io::Result<u64>;
-    /// Runs at one pace in every process that shares the directory, from any start.
-    fn stopwatch(&self) -> Duration;
-    fn sleep(&self, span: Duration);
-}
-
-pub(crate) type ByteRange = (Bound<u64>, Bound<u64>);
-
-pub(crate) fn byte(at: u64) -> ByteRange {
-    (Bound::Included(at), Bound::Included(at))
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sharing {
-    Exclusive,
-    Shared,
-}
-
-/// One opening of a file. Its locks conflict with those of every other opening, in any process,
-/// and end when it is dropped or its process dies.
-pub(crate) trait File: Send + Sync {
-    fn len(&self) -> io::Result<u64>;
-    /// Fails with `UnexpectedEof` if the file is too short to fill `out`.
-    fn read(&self, at: u64, out: &mut [u8]) -> io::Result<()>;
-    fn write(&self, at: u64, bytes: &[u8]) -> io::Result<()>;
-    fn set_len(&self, len: u64) -> io::Result<()>;
-    /// After a failure, written bytes may read back and yet never reach the disk. Each opening
-    /// that existed at the time hears of it, once.
-    fn sync(&self) -> io::Result<()>;
-    fn try_lock(&self, range: ByteRange, sharing: Sharing) -> io::Result<bool>;
-    fn unlock(&self, range: ByteRange) -> io::Result<()>;
-    /// Whether another opening holds a lock in the range.
-    fn is_locked(&self, range: ByteRange) -> io::Result<bool>;
-    fn unlock_all(&self) -> io::Result<()>;
-
-    /// Writes real zeros, so that the space is the file's, and later syncs touch no metadata.
-    fn write_zeros(&self, mut from: u64, to: u64) -> io::Result<()> {
-        static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
-        while from < to {
-            let len = usize::try_from(to - from).map_or(ZEROS.len(), |len| len.min(ZEROS.len()));
-            self.write(from, &ZEROS[..len])?;
-            from += len as u64;
-        }
-        Ok(())
-    }
-}
+pub(crate) use read_only::ReadOnly;
+pub(crate) use real::{Access, Directory};
+pub(crate) use traits::{Disk, File, Sharing, Whereabouts, byte};

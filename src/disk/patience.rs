@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use super::{ByteRange, File, Sharing};
+use super::traits::{ByteRange, File, Sharing};
 
 /// Polls, because a process that blocks on a file lock cannot time out, and starves behind peers
 /// that never block.

@@ -1,77 +1,112 @@
 //! A ledger's directory on a real filesystem.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use parking_lot::Mutex;
 use redb::StorageBackend;
 use redb::backends::FileBackend;
 
-use super::{ByteRange, Disk, File, Sharing, filesystem};
+use super::filesystem::is_remote;
+use super::platform::{self, FileId, Folder, Locks};
+use super::traits::{ByteRange, Disk, File, Sharing, Whereabouts};
 use crate::error::{Error, Result};
 
+/// How a directory is to be used.
+#[derive(Clone, Copy)]
+pub(crate) struct Access {
+    pub writes: bool,
+    /// The permissions of a new ledger's files.
+    pub file_mode: u32,
+    /// Whether the user vouches for a filesystem that looks remote.
+    pub is_trusted: bool,
+}
+
+impl Access {
+    fn check_filesystem(self, path: &Path) -> Result<()> {
+        if !self.is_trusted && is_remote(path)? {
+            return Err(Error::NetworkFilesystem(path.to_owned()));
+        }
+        Ok(())
+    }
+}
+
 pub(crate) struct Directory {
+    /// As the user gave it, links included, but safe from a change of working directory.
     path: PathBuf,
-    /// The permissions of new files.
-    mode: u32,
+    folder: Folder,
+    access: Access,
+    /// Which file each name led to when it was opened.
+    known: Mutex<BTreeMap<String, FileId>>,
     opened: Instant,
 }
 
 impl Directory {
     /// Opens a directory that exists.
-    pub(crate) fn open(path: &Path, mode: u32) -> Result<Self> {
-        // Files are reopened later, when the working directory may have changed.
-        let absolute = match fs::canonicalize(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Err(Error::NotFound(path.to_owned()))
-            }
-            other => other.map_err(|error| naming(path, &error).into()),
-        }?;
-        if !absolute.is_dir() {
-            return Err(Error::NotALedger(path.to_owned()));
+    pub(crate) fn open(path: &Path, access: Access) -> Result<Self> {
+        match fs::metadata(path) {
+            Err(error) if is_absent(&error) => return Err(Error::NotFound(path.to_owned())),
+            Ok(metadata) if !metadata.is_dir() => return Err(Error::NotALedger(path.to_owned())),
+            _ => {}
         }
-        refuse_network(&absolute)?;
-        Ok(Self { path: absolute, mode, opened: Instant::now() })
+        let path = std::path::absolute(path)?;
+        let folder = Folder::open(&path).map_err(|error| naming(&path, error))?;
+        access.check_filesystem(&path)?;
+        Ok(Self { path, folder, access, known: Mutex::default(), opened: Instant::now() })
     }
 
     /// Opens a directory, which is made first if there is none.
-    pub(crate) fn create(path: &Path, mode: u32) -> Result<Self> {
+    pub(crate) fn create(path: &Path, access: Access) -> Result<Self> {
         let absolute = std::path::absolute(path)?;
         let missing: Vec<_> = absolute.ancestors().take_while(|dir| !dir.exists()).collect();
         for (dir, parent) in missing.into_iter().rev().filter_map(|dir| Some((dir, dir.parent()?)))
         {
-            refuse_network(parent)?;
+            access.check_filesystem(parent)?;
             match fs::create_dir(dir) {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
-                _ => filesystem::sync_directory(parent),
+                _ => Folder::open(dir).and_then(|folder| folder.sync()),
             }
-            .map_err(|error| naming(dir, &error))?;
+            .map_err(|error| naming(dir, error))?;
         }
-        let directory = Self::open(path, mode)?;
+        let (directory, mode) = (Self::open(path, access)?, access.file_mode);
         if directory.list()?.is_empty() {
             // A mounted volume may belong to someone else. The files are private regardless.
-            let _ = filesystem::set_mode(&directory.path, mode | (mode & 0o444) >> 2);
+            let _ = platform::set_mode(&directory.path, mode | (mode & 0o444) >> 2);
         }
         Ok(directory)
     }
 
-    fn open_with(&self, name: &str, options: &mut fs::OpenOptions) -> io::Result<Box<dyn File>> {
+    fn adopt(&self, name: &str, file: io::Result<fs::File>) -> io::Result<Box<dyn File>> {
         let path = self.path.join(name);
-        let file = options.read(true).write(true).open(&path);
-        let file = file.map_err(|error| naming(&path, &error))?;
-        Ok(Box::new(RealFile(FileBackend::new(file))))
+        let file = file.map_err(|error| naming(&path, error))?;
+        let id = platform::id_of(&file, &path)?;
+        if *self.known.lock().entry(name.to_owned()).or_insert_with(|| Clone::clone(&id)) != id {
+            return Err(naming(&path, io::ErrorKind::NotFound.into()));
+        }
+        Ok(Box::new(RealFile { locks: Locks::new(&file)?, file: FileBackend::new(file) }))
     }
 }
 
-fn naming(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
-fn refuse_network(path: &Path) -> Result<()> {
-    if filesystem::is_remote(path)? {
-        return Err(Error::NetworkFilesystem(path.to_owned()));
-    }
-    Ok(())
+fn if_present<T>(found: io::Result<T>) -> io::Result<Option<T>> {
+    found.map(Some).or_else(|error| if is_absent(&error) { Ok(None) } else { Err(error) })
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", .path.display())]
+struct AtPath {
+    path: PathBuf,
+    #[source]
+    cause: io::Error,
+}
+
+fn naming(path: &Path, cause: io::Error) -> io::Error {
+    io::Error::new(cause.kind(), AtPath { path: path.to_owned(), cause })
 }
 
 impl Disk for Directory {
@@ -80,42 +115,43 @@ impl Disk for Directory {
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
-        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-        fs::read_dir(&self.path)?.map(|entry| entry.map(name)).collect()
+        self.folder.list()
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn File>> {
-        self.open_with(name, &mut fs::OpenOptions::new())
+        self.adopt(name, self.folder.open_file(name, self.access.writes))
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn File>> {
-        match self.open_with(name, filesystem::private_options().create_new(true)) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => self.open(name),
-            // Set afterwards, so that the umask does not narrow what the user configured.
-            created => created.and_then(|file| {
-                filesystem::set_mode(&self.path.join(name), self.mode)?;
-                Ok(file)
-            }),
-        }
+        self.adopt(name, self.folder.create_file(name, self.access.file_mode))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        fs::remove_file(self.path.join(name))
+        self.known.lock().remove(name);
+        self.folder.remove(name)
     }
 
     fn sync(&self) -> io::Result<()> {
-        filesystem::sync_directory(&self.path)?;
-        match self.path.parent().map(filesystem::sync_directory) {
-            // A parent that we may not read is one in which someone else made this directory.
-            Some(Err(error)) if error.kind() != io::ErrorKind::PermissionDenied => Err(error),
-            _ => Ok(()),
-        }
+        self.folder.sync()
+    }
+
+    fn whereabouts(&self, name: &str) -> io::Result<Whereabouts> {
+        let is_known =
+            |id: Option<FileId>| id.is_some() && self.known.lock().get(name) == id.as_ref();
+        Ok(if is_known(if_present(platform::id_at(&self.path.join(name)))?) {
+            Whereabouts::InPlace
+        } else if is_known(if_present(self.folder.inspect(name))?.map(|(id, _)| id)) {
+            Whereabouts::Moved
+        } else {
+            Whereabouts::Gone
+        })
     }
 
     fn usage(&self) -> io::Result<u64> {
+        let names: Vec<_> = self.known.lock().keys().cloned().collect();
         let size =
-            |entry: io::Result<fs::DirEntry>| Ok(filesystem::space_taken(&entry?.metadata()?));
-        fs::read_dir(&self.path)?.map(size).sum()
+            |name: &String| Ok(if_present(self.folder.inspect(name))?.map_or(0, |(_, size)| size));
+        names.iter().map(size).sum()
     }
 
     fn stopwatch(&self) -> Duration {
@@ -127,47 +163,47 @@ impl Disk for Directory {
     }
 }
 
-/// redb's backend already has positioned I/O and range locks for each platform.
-struct RealFile(FileBackend);
+struct RealFile {
+    /// redb's backend already has positioned I/O for each platform.
+    file: FileBackend,
+    locks: Locks,
+}
 
 impl File for RealFile {
     fn len(&self) -> io::Result<u64> {
-        Ok(self.0.len()?)
+        Ok(self.file.len()?)
     }
 
     fn read(&self, at: u64, out: &mut [u8]) -> io::Result<()> {
-        Ok(self.0.read(at, out)?)
+        Ok(self.file.read(at, out)?)
     }
 
     fn write(&self, at: u64, bytes: &[u8]) -> io::Result<()> {
-        Ok(self.0.write(at, bytes)?)
+        Ok(self.file.write(at, bytes)?)
     }
 
     fn set_len(&self, len: u64) -> io::Result<()> {
-        Ok(self.0.set_len(len)?)
+        Ok(self.file.set_len(len)?)
     }
 
     fn sync(&self) -> io::Result<()> {
-        Ok(self.0.sync_data()?)
+        Ok(self.file.sync_data()?)
     }
 
-    fn try_lock(&self, (start, end): ByteRange, sharing: Sharing) -> io::Result<bool> {
-        Ok(match sharing {
-            Sharing::Exclusive => self.0.try_lock_range(start, end),
-            Sharing::Shared => self.0.try_lock_shared_range(start, end),
-        }?)
+    fn try_lock(&self, range: ByteRange, sharing: Sharing) -> io::Result<bool> {
+        self.locks.try_lock(&self.file, range, sharing)
     }
 
-    fn unlock(&self, (start, end): ByteRange) -> io::Result<()> {
-        Ok(self.0.unlock_range(start, end)?)
+    fn unlock(&self, range: ByteRange) -> io::Result<()> {
+        self.locks.unlock(&self.file, range)
     }
 
-    fn is_locked(&self, (start, end): ByteRange) -> io::Result<bool> {
-        Ok(self.0.query_lock_range(start, end)?)
+    fn is_locked(&self, range: ByteRange) -> io::Result<bool> {
+        self.locks.is_locked(&self.file, range)
     }
 
     fn unlock_all(&self) -> io::Result<()> {
-        Ok(self.0.close()?)
+        self.locks.unlock_all(&self.file)
     }
 }
 

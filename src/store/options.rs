@@ -53,10 +53,17 @@ pub(crate) struct DirectoryOptions {
     pub segment_size: u64,
     pub cache_size: usize,
     pub file_mode: u32,
+    pub trusts_filesystem: bool,
 }
 
 impl Default for DirectoryOptions {
     fn default() -> Self {
-        Self { max_size: u64::MAX, segment_size: 8 << 20, cache_size: 16 << 20, file_mode: 0o600 }
+        Self {
+            max_size: u64::MAX,
+            segment_size: 8 << 20,
+            cache_size: 16 << 20,
+            file_mode: 0o600,
+            trusts_filesystem: false,
+        }
     }
 }

@@ -1,12 +1,13 @@
-//! What format 1 stored must open in every later version. Never regenerate these files: a new
-//! format gets a directory of its own.
+//! What a released format stored must open in every later version. Never regenerate its files: a
+//! new format gets a directory of its own.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use onceledger::{
-    Cause, FOREVER, Fingerprint, Ledger, ManualClock, Payload, Reason, Request, Scope, State,
+    Cause, Claim, FOREVER, Fingerprint, Ledger, ManualClock, Outcome, Payload, Reason, Request,
+    Scope, State,
 };
 use serde::Serialize;
 
@@ -17,8 +18,8 @@ use crate::support::{
 /// `flushed` keys are in redb, and `recent` ones only in the journal.
 const PLACES: [&str; 2] = ["flushed", "recent"];
 
-fn golden() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/format-1")
+pub fn golden(format: u8) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/golden/format-{format}"))
 }
 
 fn start() -> SystemTime {
@@ -60,10 +61,16 @@ fn write_every_state(scope: &Scope) -> impl Sized + use<> {
     )
 }
 
+/// What format 2 added: a doubt that keeps its failure, and is to be forgotten.
+fn write_failure(ledger: &Ledger, key: &str) {
+    let scope = ledger.scope("mail").forget_doubts_after(WEEK);
+    granted(scope.claim(key, ANY)).record::<Payload, ()>(Ok(Outcome::failed("502"))).unwrap();
+}
+
 #[test]
 #[ignore = "writes the files of a new format"]
 fn write() {
-    assert!(!golden().exists());
+    assert!(!golden(2).exists());
     let scratch = Scratch::new();
     let ledger = open(&scratch.ledger(), &ManualClock::starting_at(start()));
     let scope = ledger.scope("charges");
@@ -73,20 +80,69 @@ fn write() {
     ledger.compact().unwrap();
     scope.expire("tombstone").unwrap();
     let _flushed = write_every_state(&scope.scope("flushed"));
+    write_failure(&ledger, "flushed");
     ledger.compact().unwrap();
+    write_failure(&ledger, "recent");
     let _recent = write_every_state(&scope.scope("recent"));
     scope.expire("expired").unwrap();
     ledger.stats().unwrap();
-    copy_directory(&scratch.ledger(), &golden());
+    copy_directory(&scratch.ledger(), &golden(2));
 }
 
 #[test]
-fn a_format_1_ledger_opens_whole() {
+fn a_format_1_ledger_migrates_whole() {
     let (scratch, clock) = (Scratch::new(), ManualClock::starting_at(start() + HOUR));
-    copy_directory(&golden(), &scratch.ledger());
+    copy_directory(&golden(1), &scratch.ledger());
+    drop(open(&scratch.ledger(), &clock));
+    assert_eq!(std::fs::read(scratch.ledger().join("onceledger.id")).unwrap()[8], 2);
+
     let ledger = open(&scratch.ledger(), &clock);
-    assert!(ledger.verify().unwrap().is_sound());
     assert_eq!(ledger.list().count(), 22);
+    // A gateway may know these, so a retry must send them again, even after the key was freed.
+    let keys = ["4b99c805c6634f383eab4b8f34c25f5f", "0d0d88a05abf5f35c5c94a4ca929bfc4"];
+    let scopes = PLACES.map(|place| ledger.scope("charges").scope(place));
+    for (scope, key) in scopes.iter().zip(keys) {
+        assert_eq!(scope.get("in doubt").unwrap().unwrap().downstream_key(), key);
+    }
+    check_every_state(&ledger);
+    for (scope, key) in scopes.iter().zip(keys) {
+        in_doubt(scope.claim("in doubt", order())).did_not_happen().unwrap();
+        assert_eq!(granted(scope.claim("in doubt", order())).downstream_key(), key);
+    }
+    clock.advance(WEEK);
+    assert_eq!(ledger.sweep().unwrap(), 8);
+}
+
+#[test]
+fn a_format_2_ledger_opens_whole() {
+    let (scratch, clock) = (Scratch::new(), ManualClock::starting_at(start() + HOUR));
+    copy_directory(&golden(2), &scratch.ledger());
+    let ledger = open(&scratch.ledger(), &clock);
+    assert_eq!(ledger.list().count(), 24);
+    check_every_state(&ledger);
+    for key in PLACES {
+        let entry = ledger.scope("mail").get(key).unwrap().unwrap();
+        assert_eq!(entry.failure().unwrap().decode::<&str>().unwrap(), "502");
+        assert_eq!(entry.expires_at, Some(start() + WEEK));
+    }
+
+    // The marks of expired keys give their next use another downstream key, in a backup too.
+    ledger.backup(scratch.join("copy")).unwrap();
+    let ledgers =
+        [ledger.clone(), open(&scratch.join("copy"), &clock), Ledger::temporary().unwrap()];
+    for key in ["tombstone", "expired"] {
+        let next_use = |ledger: &Ledger| {
+            granted(ledger.scope("charges").claim(key, ANY)).downstream_key().to_owned()
+        };
+        let [kept, copied, fresh] = ledgers.each_ref().map(next_use);
+        assert!(kept == copied && kept != fresh);
+    }
+    clock.advance(WEEK);
+    assert_eq!(ledger.sweep().unwrap(), 10);
+}
+
+fn check_every_state(ledger: &Ledger) {
+    assert!(ledger.verify().unwrap().is_sound());
     let stats = ledger.stats().unwrap().scopes["charges"];
     assert_eq!((stats.completed, stats.refused, stats.in_doubt, stats.duplicates), (8, 2, 8, 4));
 
@@ -104,6 +160,11 @@ fn a_format_1_ledger_opens_whole() {
             (get("refused").state, get("refused").result().unwrap().decode().unwrap()),
             (State::Refused, "declined")
         );
+        assert_eq!(
+            get("completed").fingerprint.to_string(),
+            "00d7ec4d2230e271ea4a07ecfbf7d1649457c1bf071b89b1c1caa43b92da3f9b"
+        );
+        assert!(matches!(scope.claim("completed", ANY), Ok(Claim::Mismatch(_))));
         assert_eq!(get("raw").result(), Some(&Payload::raw([0, 255])));
         assert_eq!(get("unavailable").result(), Some(&Payload::unavailable()));
         let forever = get("forever");
@@ -130,9 +191,6 @@ fn a_format_1_ledger_opens_whole() {
         assert!(resumed.token() > last_token);
     }
     assert_eq!(["tombstone", "expired"].map(|key| state(&ledger.scope("charges"), key)), [None; 2]);
-
-    clock.advance(WEEK);
-    assert_eq!(ledger.sweep().unwrap(), 8);
 }
 
 /// The expected bytes are written out from `docs/fingerprints.md`, not taken from the code.
@@ -179,5 +237,5 @@ fn fingerprints_and_downstream_keys_never_change() {
     );
 
     let attempt = granted(Ledger::temporary().unwrap().scope("charges").claim("order-1", ANY));
-    assert_eq!(attempt.downstream_key(), "eb35f8386b97ca558fb9945dd1a4e852");
+    assert_eq!(attempt.downstream_key(), "e177ce60-2527-43b7-a561-60f2cfff75f3");
 }

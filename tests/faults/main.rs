@@ -8,6 +8,12 @@ mod golden;
 #[cfg(target_os = "linux")]
 mod linearizability;
 #[cfg(target_os = "linux")]
+mod mount;
+#[cfg(unix)]
+mod moves;
+#[cfg(target_os = "linux")]
+mod operators;
+#[cfg(target_os = "linux")]
 mod soak;
 #[path = "../support/mod.rs"]
 mod support;

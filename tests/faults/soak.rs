@@ -1,4 +1,5 @@
-//! Four workers race for the same keys while they are killed and frozen at random.
+//! Four workers race for the same keys while they are killed and frozen at random, and while
+//! their ledger is moved away and back.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -19,7 +20,7 @@ const LINE: u64 = 13;
 fn open(directory: &Path) -> onceledger::Result<Scope> {
     let builder =
         Ledger::builder().segment_size(64 << 10).retention(RETENTION).busy_timeout(50 * MILLI);
-    Ok(builder.open(directory.join("ledger"))?.scope("jobs"))
+    Ok(builder.open_existing(directory.join("ledger"))?.scope("jobs"))
 }
 
 fn effects(directory: &Path) -> u64 {
@@ -74,9 +75,12 @@ fn memory(pid: u32) -> u64 {
 #[test]
 fn no_effect_happens_twice_and_nobody_hangs() {
     if let Some(directory) = peer_argument() {
-        // A frozen peer is the only excuse.
-        let error = std::iter::repeat_with(|| work(directory.as_ref()))
-            .find_map(|ended| ended.err().filter(|error| !matches!(error, Error::Busy)));
+        // A frozen peer and a ledger that is away are the only excuses.
+        let error = std::iter::repeat_with(|| work(directory.as_ref())).find_map(|ended| {
+            ended.err().filter(|error| {
+                !matches!(error, Error::Busy | Error::Moved(_) | Error::NotFound(_))
+            })
+        });
         panic!("{error:?}");
     }
 
@@ -101,6 +105,14 @@ fn no_effect_happens_twice_and_nobody_hangs() {
         assert!(victim.child.try_wait().unwrap().is_none(), "a worker failed");
         victim.kill();
         *victim = Peer::start(&directory);
+        if kill % 25 == 0 {
+            // While the ledger is away, no worker may go on in it, or make another in its place.
+            fs::rename(scratch.ledger(), scratch.join("away")).unwrap();
+            let before = effects(&directory);
+            std::thread::sleep(30 * MILLI);
+            assert!(effects(&directory) <= before + workers.len() as u64);
+            fs::rename(scratch.join("away"), scratch.ledger()).unwrap();
+        }
         if kill % (kills / 10) == 0 {
             let before = effects(&directory);
             eventually("the workers get on", || effects(&directory) > before);
@@ -135,6 +147,7 @@ fn a_frozen_peer_gives_busy_and_never_a_hang() {
     let scratch = Scratch::new();
     let directory = scratch.join("");
     File::create(directory.join("effects")).unwrap();
+    drop(Ledger::open(scratch.ledger()).unwrap());
     let scope = open(&directory).unwrap();
     let mut peer = Peer::start(&directory);
     peer.hear().unwrap();

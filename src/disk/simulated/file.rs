@@ -1,11 +1,12 @@
 //! One opening of a simulated file.
 
 use std::io;
-use std::ops::{Bound, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Lock, Process, State, failure};
-use crate::disk::{ByteRange, File, Sharing};
+
+use crate::disk::traits::{ByteRange, File, Sharing, inclusive};
 
 /// A damaged length must not exhaust the real machine.
 const LARGEST_FILE: usize = 64 << 20;
@@ -23,19 +24,6 @@ fn index(at: u64) -> io::Result<usize> {
         .ok()
         .filter(|&at| at <= LARGEST_FILE)
         .ok_or(io::ErrorKind::UnexpectedEof.into())
-}
-
-fn inclusive((start, end): ByteRange) -> RangeInclusive<u64> {
-    let start = match start {
-        Bound::Included(start) => start,
-        Bound::Excluded(start) => start + 1,
-        Bound::Unbounded => 0,
-    };
-    match end {
-        Bound::Included(end) => start..=end,
-        Bound::Excluded(end) => start..=end - 1,
-        Bound::Unbounded => start..=u64::MAX,
-    }
 }
 
 impl SimFile {

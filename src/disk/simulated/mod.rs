@@ -15,7 +15,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::file::SimFile;
 use self::inode::Inode;
-use super::{Disk, File, Sharing};
+use super::traits::{Disk, File, Sharing, Whereabouts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Crash {
@@ -50,6 +50,10 @@ pub(crate) struct State {
     pub fuse: Option<(Crash, u32)>,
     /// Whether a fuse that kills is held back.
     pub spare_processes: bool,
+    /// What has become of the directory, as every process that has it open sees it.
+    pub whereabouts: Whereabouts,
+    /// Whether processes have descriptors left to open files with.
+    pub can_open: bool,
     pub kills: u64,
     pub power_losses: u64,
 }
@@ -127,6 +131,8 @@ impl Machine {
             sync_failure_odds: 0,
             fuse: None,
             spare_processes: false,
+            whereabouts: Whereabouts::InPlace,
+            can_open: true,
             kills: 0,
             power_losses: 0,
         };
@@ -197,9 +203,13 @@ impl Process {
         if state.one_in(odds) { Err(failure()) } else { Ok(state) }
     }
 
-    fn opening(&self, state: &mut State, inode: usize) -> Box<dyn File> {
+    fn opening(&self, state: &mut State, inode: usize) -> io::Result<Box<dyn File>> {
+        if !state.can_open {
+            return Err(io::Error::other("too many open files"));
+        }
         state.next_id += 1;
-        Box::new(SimFile::new(self.clone(), inode, state.next_id, state.inodes[inode].failed_syncs))
+        let failures = state.inodes[inode].failed_syncs;
+        Ok(Box::new(SimFile::new(self.clone(), inode, state.next_id, failures)))
     }
 }
 
@@ -219,7 +229,7 @@ impl Disk for Process {
     fn open(&self, name: &str) -> io::Result<Box<dyn File>> {
         let mut state = self.enter_io()?;
         let inode = *state.names.get(name).ok_or(io::ErrorKind::NotFound)?;
-        Ok(self.opening(&mut state, inode))
+        self.opening(&mut state, inode)
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn File>> {
@@ -229,7 +239,7 @@ impl Disk for Process {
         if inode == new {
             state.inodes.push(Inode::default());
         }
-        Ok(self.opening(&mut state, inode))
+        self.opening(&mut state, inode)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
@@ -240,6 +250,11 @@ impl Disk for Process {
         let state = &mut *self.enter_io()?;
         state.durable_names.clone_from(&state.names);
         Ok(())
+    }
+
+    fn whereabouts(&self, name: &str) -> io::Result<Whereabouts> {
+        let state = self.enter()?;
+        Ok(if state.names.contains_key(name) { state.whereabouts } else { Whereabouts::Gone })
     }
 
     fn usage(&self) -> io::Result<u64> {

@@ -31,19 +31,39 @@ use super::{
     DirectoryOptions, Effort, Export, Failure, Filter, Group, Options, Pages, Progress, Salvage,
     Store, Totals, Verification,
 };
-use crate::disk::{Directory, Disk};
-use crate::error::Result;
+use crate::disk::{Access, Directory, Disk, ReadOnly};
+use crate::error::{Error, Result};
 use crate::proto::{Answer, Entry, Op};
 
-/// Opens the ledger in the directory `path`.
+fn access(directory: DirectoryOptions, writes: bool) -> Access {
+    Access { writes, file_mode: directory.file_mode, is_trusted: directory.trusts_filesystem }
+}
+
+fn read_only(path: &Path, directory: DirectoryOptions) -> Result<Arc<dyn Disk>> {
+    Ok(Arc::new(ReadOnly(Directory::open(path, access(directory, false))?)))
+}
+
+/// Opens the ledger in the directory `path`. Without `create`, one that cannot be written to is
+/// opened for reading.
 pub(crate) fn open(
     path: &Path,
     options: Options,
     directory: DirectoryOptions,
     create: bool,
 ) -> Result<Arc<dyn Store>> {
-    let disk = if create { Directory::create } else { Directory::open }(path, directory.file_mode)?;
-    Ok(Arc::new(LocalStore::open(Arc::new(disk), Config::new(options, directory), create)?))
+    use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+
+    let config = Config::new(options, directory);
+    let disk =
+        if create { Directory::create } else { Directory::open }(path, access(directory, true))?;
+    Ok(Arc::new(match LocalStore::open(Arc::new(disk), config.clone(), create) {
+        Err(Error::Io(error))
+            if !create && matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem) =>
+        {
+            LocalStore::open(read_only(path, directory)?, config, false)
+        }
+        opened => opened,
+    }?))
 }
 
 /// Makes a ledger in the directory `path` from an export, and gives its number of keys.
@@ -53,20 +73,20 @@ pub(crate) fn import(
     directory: DirectoryOptions,
     export: Export<'_>,
 ) -> Result<u64> {
-    let disk = Directory::create(path, directory.file_mode)?;
+    let disk = Directory::create(path, access(directory, true))?;
     admin::import(Arc::new(disk), Config::new(options, directory), export)
 }
 
-/// Copies what is intact in the directory `from` into a new ledger.
+/// Copies what is intact in the directory `from`, which it only reads, into a new ledger.
 pub(crate) fn salvage(
     from: &Path,
     to: &Path,
     options: Options,
     directory: DirectoryOptions,
 ) -> Result<Salvage> {
-    let source = Arc::new(Directory::open(from, directory.file_mode)?);
-    let target = Arc::new(Directory::create(to, directory.file_mode)?);
-    admin::salvage(&(source as _), target, Config::new(options, directory))
+    let source = read_only(from, directory)?;
+    let target = Directory::create(to, access(directory, true))?;
+    admin::salvage(&source, Arc::new(target), Config::new(options, directory))
 }
 
 pub(crate) struct LocalStore {

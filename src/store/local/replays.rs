@@ -28,7 +28,10 @@ pub struct Replays {
 
 impl Replays {
     pub fn peek(&self, log: &Log, op: &Op, may_block: bool) -> Option<Answer> {
-        if !matches!(op.action, Action::Claim(..) | Action::Accept(..) | Action::Get) {
+        // Whoever erases a result does not know of read-only handles, and so does not wait for them.
+        if !matches!(op.action, Action::Claim(..) | Action::Accept(..) | Action::Get)
+            || log.storage.files.disk.is_read_only()
+        {
             return None;
         }
         let (storage, name) = (&log.storage, op.name.view());

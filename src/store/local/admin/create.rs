@@ -6,11 +6,12 @@
 use std::io;
 use std::sync::Arc;
 
+use super::migrate::migrate;
 use crate::disk::{Disk, File};
 use crate::error::{Error, Result};
 use crate::store::local::archive::Archive;
 use crate::store::local::config::Config;
-use crate::store::local::files::{Files, Identity, head, names, open_if_present};
+use crate::store::local::files::{Files, Identity, head, missing, names, open_if_present};
 use crate::store::local::journal::{self, Journal};
 
 /// What filesystems, file managers and version control leave in a directory that is empty.
@@ -29,7 +30,7 @@ pub fn open_files(disk: Arc<dyn Disk>, config: &Config, create: bool) -> Result<
     let file = match open_if_present(&*disk, names::IDENTITY)? {
         Some(file) => file,
         None if listed.iter().any(|name| names::is_ours(name)) => {
-            return Err(Error::damaged(names::IDENTITY, "the file is missing"));
+            return Err(missing(names::IDENTITY));
         }
         None if !listed.is_empty() => return Err(Error::NotALedger(disk.path().to_owned())),
         None if create => disk.create(names::IDENTITY)?,
@@ -44,12 +45,16 @@ pub fn open_files(disk: Arc<dyn Disk>, config: &Config, create: bool) -> Result<
         None if create => lay_out(&disk, config, &*file)?,
         None => return Err(not_found()),
     };
-    if unused {
+    if unused && !identity.needs_migration {
         // Also when it was found: whoever wrote it may have died before syncing it.
         identity.publish(&*file)?;
     }
     drop(lock);
-    Ok(Files::new(disk, file, identity, config))
+    let files = Files::new(disk, file, identity, config)?;
+    if identity.needs_migration && !files.disk.is_read_only() {
+        migrate(&files, config)?;
+    }
+    Ok(files)
 }
 
 /// Makes a ledger that will not open until the caller publishes its identity.
@@ -65,7 +70,7 @@ pub(super) fn unpublished(disk: Arc<dyn Disk>, config: &Config) -> Result<Files>
     }
     let identity = lay_out(&disk, config, &*file)?;
     drop(lock);
-    Ok(Files::new(disk, file, identity, config))
+    Ok(Files::new(disk, file, identity, config)?)
 }
 
 /// Whether creation never got as far as a first frame. The archive is made after the journal is

@@ -1,7 +1,8 @@
-//! Work on a ledger as a whole: making, listing, copying, verifying and salvaging it.
+//! Work on a ledger as a whole: making, migrating, listing, copying, verifying and salvaging it.
 
 mod copy;
 mod create;
+mod migrate;
 mod salvage;
 mod scan;
 mod verify;

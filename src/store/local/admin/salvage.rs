@@ -9,8 +9,8 @@ use crate::error::{Error, Result};
 use crate::proto::{Malformed, NEVER, Record, Timeline, distrust};
 use crate::store::local::archive::{Archive, Remains};
 use crate::store::local::config::Config;
-use crate::store::local::files::{Head, Identity, Position, names, open_if_present};
-use crate::store::local::journal::{Header, Journal, Kind, Reader, Segment, Walk};
+use crate::store::local::files::{Head, Identity, Published, names, open_if_present};
+use crate::store::local::journal::{FIRST_FRAME, Header, Journal, Kind, Reader, Segment, Walk};
 use crate::store::{Export, Salvage, ScopeCounters, Verification};
 
 /// Lost frames gave out tokens that nobody can see now. None gave out this many.
@@ -21,7 +21,23 @@ const TOKEN_GAP: u64 = 1 << 40;
 struct Segments {
     earlier: Vec<Segment>,
     last: Segment,
+    /// Where the last change in the last segment ends.
+    changes_end: usize,
     report: Verification,
+}
+
+impl Segments {
+    /// Frames that were wiped from the very end of the journal leave no gap. Only the head, or the
+    /// empty frame with which a handle closes, can show that none were.
+    fn check_end(&mut self, head: Published) -> Result<()> {
+        let end = self.last.end();
+        let was_closed = end.offset > self.changes_end as u64;
+        if was_closed || head.tail.is_some_and(|tail| tail.position >= end) {
+            return Ok(());
+        }
+        let detail = "it does not say where the journal ended, so the last frames may be missing";
+        self.gap(Error::damaged(names::IDENTITY, detail))
+    }
 }
 
 impl Reader for Segments {
@@ -30,10 +46,12 @@ impl Reader for Segments {
     }
 
     fn enter(&mut self, at: usize) -> Result<()> {
+        self.changes_end = at + self.last.change(at).ok_or(Malformed)?.size();
         Ok(self.last.enter(at, NEVER).ok_or(Malformed)?)
     }
 
     fn advance(&mut self, header: Header) {
+        self.changes_end = FIRST_FRAME;
         let next = self.last.successor(header);
         self.earlier.push(std::mem::replace(&mut self.last, next));
     }
@@ -53,8 +71,7 @@ pub fn salvage(source: &Arc<dyn Disk>, target: Arc<dyn Disk>, config: Config) ->
     if head.as_ref().map_or(Ok(false), Head::has_owners)? {
         return Err(Error::InUse(source.path().to_owned()));
     }
-    let synced =
-        head.map_or(Ok(Position::default()), |head| head.read().map(|head| head.synced))?;
+    let head = head.map_or(Ok(Published::default()), |head| head.read())?;
 
     let mut segments = Segments::default();
     let remains =
@@ -64,8 +81,9 @@ pub fn salvage(source: &Arc<dyn Disk>, target: Arc<dyn Disk>, config: Config) ->
     if let Some(meta) = remains.as_ref().and_then(Remains::meta) {
         (first, segments.last) = (meta.flushed + 1, meta.last_flushed());
     }
-    Walk::new(&journal, &mut segments).whole(first, synced)?;
-    let Segments { earlier, last, mut report } = segments;
+    Walk::new(&journal, &mut segments).whole(first, head.synced)?;
+    segments.check_end(head)?;
+    let Segments { earlier, last, mut report, .. } = segments;
     let mut recent = BTreeMap::new();
     for change in earlier.iter().chain([&last]).flat_map(Segment::net_changes) {
         let record = (change.kind != Kind::Delete).then_some(change.body);

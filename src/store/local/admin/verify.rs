@@ -1,5 +1,6 @@
 //! Checks every file of a ledger, read afresh and past every cache of this handle.
 
+use crate::disk::Whereabouts;
 use crate::error::{Error, Result};
 use crate::proto::Record;
 use crate::store::Verification;
@@ -11,6 +12,9 @@ use crate::store::local::replica::Replica;
 
 pub fn verify(log: &Log) -> Result<Verification> {
     let Storage { files, config, .. } = &log.storage;
+    if files.whereabouts()? == Whereabouts::Moved {
+        return Err(files.moved());
+    }
     let mut report = Verification::default();
     report.note(check_identity(files))?;
 
@@ -26,7 +30,7 @@ pub fn verify(log: &Log) -> Result<Verification> {
     for change in segments.flat_map(Segment::net_changes) {
         if change.kind != Kind::Delete {
             let record = report.note(Record::decode(change.body).map_err(Error::from))?;
-            report.records += u64::from(record.is_some());
+            report.records += u64::from(record.is_some_and(|record| !record.name.is_mark()));
         }
     }
     if let Some(snapshot) = snapshot {

@@ -60,7 +60,7 @@ impl Edit<'_> {
             if let Some(summary) = Summary::of(&record, hash, body.len(), self.identity.seed()) {
                 self.rows.put((Table::Unsettled, &mut unsettled), stamp, body.to_vec())?;
                 let checksum =
-                    self.rows.put((Table::Pending, &mut pending), stamp, encoded(summary))?;
+                    self.rows.put((Table::Pending, &mut pending), stamp, summary.to_bytes())?;
                 self.meta.pending_sum = self.meta.pending_sum.wrapping_add(checksum);
             } else {
                 let arrival = Arrival { hash, stamp, expires, record: body };

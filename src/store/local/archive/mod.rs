@@ -7,6 +7,7 @@ mod backend;
 mod catalog;
 mod edit;
 mod flush;
+mod format_1;
 mod index;
 mod remains;
 mod rows;
@@ -36,7 +37,7 @@ pub use self::summary::{Summary, scope_hash};
 use super::config::Config;
 use super::files::names::ARCHIVE;
 use super::files::{Identity, open_required};
-use crate::disk::{Disk, Patience};
+use crate::disk::{Disk, File, Overlay, Patience};
 use crate::error::{Error, Result};
 
 const WRITER_CACHE: usize = 4 << 20;
@@ -56,6 +57,8 @@ pub struct Archive {
     reader: Mutex<Option<Arc<Handle<ReadOnlyDatabase>>>>,
     /// Opened on first use, so that a short-lived process does not write to the file at all.
     writer: Mutex<Option<Arc<Handle<Database>>>>,
+    /// An opening of the file that is kept for the writer, in case descriptors run out.
+    spare: Mutex<Option<Box<dyn File>>>,
 }
 
 fn builder(cache_size: usize) -> redb::Builder {
@@ -87,6 +90,7 @@ impl Archive {
             is_salvaging: false,
             reader: Mutex::default(),
             writer: Mutex::default(),
+            spare: Mutex::default(),
         }
     }
 
@@ -108,8 +112,21 @@ impl Archive {
         })
     }
 
-    fn open<D>(&self, open: impl FnOnce(Backend) -> Result<D>) -> Result<Handle<D>> {
-        let file = open_required(&*self.disk, ARCHIVE)?;
+    /// Opens the file now for the first write, whenever that comes.
+    pub fn prepare_to_write(&self) -> Result<()> {
+        *self.spare.lock() = Some(self.file()?);
+        Ok(())
+    }
+
+    fn file(&self) -> Result<Box<dyn File>> {
+        open_required(&*self.disk, ARCHIVE)
+    }
+
+    fn open<D>(
+        &self,
+        file: Box<dyn File>,
+        open: impl FnOnce(Backend) -> Result<D>,
+    ) -> Result<Handle<D>> {
         if file.len()? == 0 {
             // redb would take it for a new database.
             return Err(Error::damaged(ARCHIVE, "the file is empty"));
@@ -123,13 +140,14 @@ impl Archive {
     fn writer(&self) -> Result<Arc<Handle<Database>>> {
         let cache_size = self.cache_size.min(WRITER_CACHE);
         healthy(&self.writer, || {
-            self.open(|backend| builder(cache_size).create_with_backend(backend).ours())
+            let file = self.spare.lock().take().map_or_else(|| self.file(), Ok)?;
+            self.open(file, |backend| builder(cache_size).create_with_backend(backend).ours())
         })
     }
 
     fn open_reader(&self, builder: &redb::Builder) -> Result<Handle<ReadOnlyDatabase>> {
         let mut needs_writer = false;
-        let opened = self.open(|backend| {
+        let opened = self.open(self.file()?, |backend| {
             let opened = builder.open_read_only_with_backend(backend);
             needs_writer = matches!(opened, Err(DatabaseError::RepairAborted));
             opened.ours()
@@ -138,12 +156,26 @@ impl Archive {
             return opened;
         }
         // After a crash, redb lets readers in only once a writer has opened the file.
-        let _writer = self.writer()?;
-        self.open(|backend| builder.open_read_only_with_backend(backend).ours())
+        let open =
+            |file| self.open(file, |backend| builder.open_read_only_with_backend(backend).ours());
+        if !self.disk.is_read_only() {
+            let _writer = self.writer()?;
+            return open(self.file()?);
+        }
+        let overlay = Overlay::new(self.file()?)?;
+        self.open(Box::new(overlay.clone()), |backend| {
+            self::builder(WRITER_CACHE).create_with_backend(backend).ours()?.close().ours()
+        })?;
+        open(Box::new(overlay))
     }
 
     fn reader(&self) -> Result<Arc<Handle<ReadOnlyDatabase>>> {
         healthy(&self.reader, || self.open_reader(&builder(self.cache_size)))
+    }
+
+    /// Has the next snapshot open the file afresh.
+    pub fn close_reader(&self) {
+        *self.reader.lock() = None;
     }
 
     /// The latest commit. Its catalog is `known`, if nothing was committed since.
@@ -159,7 +191,9 @@ impl Archive {
     /// last, after a failed sync. Any writer puts that right as it begins.
     pub fn retry_republished<T>(&self, mut read: impl FnMut() -> Result<T>) -> Result<T> {
         match read() {
-            Err(Error::Damaged(_)) => self.republish().and_then(|()| read()),
+            Err(Error::Damaged(_)) if !self.disk.is_read_only() => {
+                self.republish().and_then(|()| read())
+            }
             other => other,
         }
     }
@@ -194,7 +228,7 @@ impl Archive {
     /// Gives free pages back to the filesystem, once no process holds a snapshot. It calls
     /// `on_activity` as it works.
     pub fn compact(&self, on_activity: Arc<dyn Fn() + Send + Sync>) -> Result<()> {
-        let mut handle = self.open(|mut backend| {
+        let mut handle = self.open(self.file()?, |mut backend| {
             backend.on_activity = Some(on_activity);
             builder(WRITER_CACHE).create_with_backend(backend).ours()
         })?;
@@ -207,6 +241,22 @@ impl Archive {
                     other => return other.map(drop).ours(),
                 }
             }
+        })
+    }
+
+    pub fn is_migrated(&self) -> Result<bool> {
+        let reader = self.reader()?;
+        contain(&reader.health, || {
+            Ok(reader.database.begin_read().ours()?.open_table(Table::Meta.definition()).is_ok())
+        })
+    }
+
+    pub fn migrate(&self) -> Result<()> {
+        let writer = self.writer()?;
+        contain(&writer.health, || {
+            let transaction = Contained::new(writer.database.begin_write().ours()?);
+            format_1::migrate(&transaction)?;
+            transaction.into_inner().commit().ours()
         })
     }
 

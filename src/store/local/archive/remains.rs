@@ -6,6 +6,7 @@ use redb::{ReadOnlyDatabase, ReadOnlyTable, ReadableDatabase, ReadableTable};
 
 use super::backend::{Contained, Health, OrLedgerError, contain};
 use super::catalog::Meta;
+use super::format_1;
 use super::rows::{Bytes, Rows, Table, decoded, split_settled};
 use crate::error::Result;
 
@@ -26,9 +27,8 @@ fn attempt<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
 impl Remains {
     pub(super) fn new(database: &ReadOnlyDatabase, rows: Rows) -> Result<Self> {
         let transaction = Contained::new(attempt(|| database.begin_read().ours())?);
-        let open = |table: Table| {
-            attempt(|| transaction.open_table(table.definition()).ours().map(Contained::new))
-        };
+        let open =
+            |table: Table| attempt(|| format_1::open(&transaction, table).map(Contained::new));
         Ok(Self {
             meta: attempt(|| decoded(&rows.get((Table::Meta, &*open(Table::Meta)?), 0)?)),
             tables: Table::ALL.into_iter().map(open).collect(),

@@ -44,7 +44,7 @@ impl Table {
     ];
 
     fn name(self) -> &'static str {
-        ["meta", "settled", "unsettled", "pending", "runs", "chunks", "counters"][self as usize]
+        ["catalog", "settled", "unsettled", "pending", "runs", "chunks", "counters"][self as usize]
     }
 
     pub(super) fn definition(self) -> TableDefinition<'static, u64, Bytes> {

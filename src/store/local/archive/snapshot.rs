@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use redb::{ReadOnlyTable, ReadTransaction};
 
-use super::backend::{Contained, Health, OrLedgerError, contain};
+use super::backend::{Contained, Health, contain};
 use super::catalog::{Catalog, Meta, Place, Run};
+use super::format_1;
 use super::rows::{Bytes, Row, Rows, Table, decoded, split_settled};
 use super::summary::Summary;
 use crate::error::{Error, Result};
@@ -29,7 +30,7 @@ impl Snapshot {
         identity: Identity,
         known: Option<&Arc<Catalog>>,
     ) -> Result<Self> {
-        let open = |table: Table| transaction.open_table(table.definition()).ours();
+        let open = |table: Table| format_1::open(transaction, table);
         let mut snapshot = Self {
             catalog: Arc::default(),
             tables: Contained::new(Table::ALL.into_iter().map(open).collect::<Result<_>>()?),
@@ -113,7 +114,7 @@ impl Snapshot {
     /// Visits the stamp and the summary of every unsettled record.
     pub fn summaries(&self, mut visit: impl FnMut(u64, Summary) -> Result<()>) -> Result<()> {
         self.account(Table::Pending, self.catalog.meta.pending_sum, |stamp, payload| {
-            visit(stamp, decoded(payload)?)
+            visit(stamp, Summary::from_bytes(payload)?)
         })
     }
 

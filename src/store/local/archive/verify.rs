@@ -43,11 +43,12 @@ impl Snapshot {
             let place = Place::new(class, sequence);
             let checked = self.settled(place).and_then(|row| {
                 let Some((_, bytes)) = row else { return Ok(0) };
-                let hash = hash(Record::decode(&bytes)?.name);
+                let name = Record::decode(&bytes)?.name;
+                let hash = hash(name);
                 if is_whole && indexed.get(&place.0) != Some(&(shard_of(hash), tag_of(hash))) {
                     return Err(Table::Settled.damaged(place.0, "is not in the index"));
                 }
-                Ok(1)
+                Ok(u64::from(!name.is_mark()))
             });
             report.records += report.note(checked)?.unwrap_or(0);
         }

@@ -1,26 +1,101 @@
-//! Space kept back for a full disk, where redb needs room even to delete.
+//! A file of zeros, whose space is given back when the disk is full.
+//!
+//! Its *base* is for sweeping, since redb needs room even to delete. Above that is a *reserve* for
+//! unsettled keys, which never expire: enough to flush the journal and then to work them off.
 
 use std::io;
+use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::names::BALLAST;
-use crate::disk::{Disk, File, Sharing, byte};
+use crate::disk::{Disk, File, Patience, Sharing, byte};
+use crate::error::{Error, Result};
+use crate::store::local::config::Config;
 
-const LENT: u64 = 1 << 32;
+/// Whoever fills or lends the ballast locks this byte.
+const BUSY: u64 = 1 << 32;
+/// The longest wait for a fill to end. A loan is not waited out, since it may need the waiter.
+const LONGEST_WAIT: Duration = Duration::from_millis(50);
 
-/// The file holds nothing but zeros, so it is made again whenever it is short or missing.
-pub fn fill(disk: &dyn Disk, segment_size: u64) -> io::Result<()> {
-    let file = disk.create(BALLAST)?;
-    if file.is_locked(byte(LENT))? {
-        return Err(io::ErrorKind::StorageFull.into());
-    }
-    file.write_zeros(file.len()?, (4 * segment_size).min(1 << 20))
+pub struct Ballast {
+    /// A ledger works without the file for as long as the disk has room.
+    file: Option<Box<dyn File>>,
+    base: u64,
+    timeout: Duration,
+    /// Held through a fill or a loan, as the lock on [`BUSY`] is between handles.
+    busy: Mutex<()>,
 }
 
-/// Frees the space for as long as the result is held. Otherwise refused callers, who keep trying
-/// to grow the journal, would take it back first.
-pub fn release(disk: &dyn Disk) -> io::Result<Box<dyn File>> {
-    let file = disk.create(BALLAST)?;
-    file.try_lock(byte(LENT), Sharing::Shared)?;
-    file.set_len(0)?;
-    Ok(file)
+impl Ballast {
+    /// The file is opened now, since the process may be out of descriptors when it is needed.
+    pub(super) fn open(disk: &dyn Disk, config: &Config) -> io::Result<Self> {
+        use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+
+        let file = match disk.create(BALLAST) {
+            // Another user has left it. It holds only zeros, so a new one is as good.
+            Err(error) if error.kind() == PermissionDenied => {
+                disk.remove(BALLAST).and_then(|()| disk.create(BALLAST)).ok()
+            }
+            Err(error)
+                if matches!(error.kind(), ReadOnlyFilesystem | StorageFull | QuotaExceeded) =>
+            {
+                None
+            }
+            file => Some(file?),
+        };
+        Ok(Self {
+            file,
+            base: (4 * config.segment_size).min(1 << 20),
+            timeout: config.options.busy_timeout.min(LONGEST_WAIT),
+            busy: Mutex::default(),
+        })
+    }
+
+    /// Makes sure of the base and of `reserve` bytes more. Gives the reserve that there is, or
+    /// `None` if the disk has no room or the ballast is lent.
+    pub fn fill(&self, reserve: u64) -> Result<Option<u64>> {
+        let Some(file) = self.file.as_deref() else { return Ok(Some(u64::MAX)) };
+        let (len, wanted) = (file.len()?, self.base + reserve.next_multiple_of(self.base / 16));
+        if len < wanted {
+            let Some(_busy) = self.busy.try_lock() else { return Ok(None) };
+            if !file.try_lock(byte(BUSY), Sharing::Exclusive)? {
+                return Ok(None);
+            }
+            let filled = file.len().and_then(|len| file.write_zeros(len, wanted));
+            match file.unlock(byte(BUSY)).and(filled).map_err(Error::from) {
+                Err(Error::Full) => return Ok(None),
+                filled => filled?,
+            }
+        }
+        Ok(Some(len.max(wanted) - self.base))
+    }
+
+    /// Frees all of its space for `work`, and then takes back what is left.
+    pub fn lend_all<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.lend(0, u64::MAX, work)
+    }
+
+    pub fn lend_reserve<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.lend(self.base, u64::MAX, work)
+    }
+
+    pub fn give_up_reserve(&self) -> Result<()> {
+        self.lend(self.base, self.base, || Ok(()))
+    }
+
+    fn lend<T>(&self, keep: u64, refill: u64, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some(file) = self.file.as_deref() else { return work() };
+        let _busy = self.busy.try_lock_for(self.timeout).ok_or(Error::Busy)?;
+        Patience::new(self.timeout).lock(file, byte(BUSY), Sharing::Exclusive)?;
+        let worked = file.len().map_err(Error::from).and_then(|len| {
+            file.set_len(len.min(keep))?;
+            let worked = work();
+            // The next fill tries again, so running out of room here is no failure.
+            let _ = file.write_zeros(len.min(keep), len.min(refill));
+            worked
+        });
+        let _ = file.unlock(byte(BUSY));
+        worked
+    }
 }

@@ -33,7 +33,7 @@ const FIRST_OWNER: u64 = 1 << 33;
 const OWNER_BITS: u32 = 61;
 
 /// The page as read. A part that is damaged, or was read in mid-write, reads as its default.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Published {
     pub tail: Option<Tail>,
     pub synced: Position,
@@ -105,12 +105,18 @@ impl Head {
     }
 
     fn page(&self) -> io::Result<[u8; SIZE]> {
-        let page = checksummed::fetch(self.file(), PAGE)?;
-        if page.is_none() {
-            // Only damage shortens the file. The next to publish finds room for every part.
-            self.file.set_len(PAGE + SIZE as u64)?;
+        if let Some(page) = checksummed::fetch(self.file(), PAGE)? {
+            return Ok(page);
         }
-        Ok(page.unwrap_or([0; SIZE]))
+        // The file is damaged, but the parts that it still has count.
+        let mut page = [0; SIZE];
+        let len = usize::try_from(self.file.len()?.saturating_sub(PAGE)).unwrap_or(SIZE).min(SIZE);
+        if len > 0 {
+            self.file.read(PAGE, &mut page[..len])?;
+        }
+        // The next to publish then finds room for every part.
+        self.file.set_len(PAGE + SIZE as u64)?;
+        Ok(page)
     }
 
     /// The published timeline, if the journal's `last` anchor comes just before it or was made

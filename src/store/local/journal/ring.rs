@@ -8,7 +8,7 @@ use super::segment::Segment;
 use crate::disk::{Disk, File};
 use crate::error::{Error, Result};
 use crate::store::local::files::{
-    Identity, LedgerId, Position, checksummed, names, open_if_present, open_required,
+    Identity, LedgerId, Position, checksummed, missing, names, open_if_present, open_required,
 };
 
 pub const RING: usize = names::JOURNAL.len();
@@ -96,7 +96,7 @@ impl Journal {
     }
 
     pub fn file(&self, segment: u64) -> Result<&dyn File> {
-        self.files[slot(segment)].as_deref().ok_or_else(|| damaged(segment, "the file is missing"))
+        self.files[slot(segment)].as_deref().ok_or_else(|| missing(names::JOURNAL[slot(segment)]))
     }
 
     /// The header of the file that `segment` belongs in, whichever segment that holds.
@@ -134,6 +134,12 @@ impl Journal {
         let header = Header { id: self.id, segment, allocated: allocated.max(needed) };
         header.write(file)?;
         Ok(header)
+    }
+
+    /// Gives back the space of the file that `segment` will take, whose last segment is flushed.
+    pub fn shrink(&self, segment: u64) -> Result<()> {
+        let file = self.file(segment)?;
+        Ok(file.set_len(file.len()?.min(FIRST_SIZE))?)
     }
 
     /// Writes a segment's bytes from `offset` on.

@@ -10,6 +10,7 @@ use crate::error::Error;
 pub struct Demand {
     wake: Arc<dyn Fn() + Send + Sync>,
     lacked_room: AtomicBool,
+    lacked_reserve: AtomicBool,
     was_used: AtomicBool,
     /// Why the last flush failed, if it did. Callers who would wait for a flush get this instead.
     pub flush_error: Mutex<Option<Error>>,
@@ -17,7 +18,13 @@ pub struct Demand {
 
 impl Demand {
     pub(super) fn new(wake: Arc<dyn Fn() + Send + Sync>) -> Self {
-        Self { wake, lacked_room: false.into(), was_used: false.into(), flush_error: None.into() }
+        Self {
+            wake,
+            lacked_room: false.into(),
+            lacked_reserve: false.into(),
+            was_used: false.into(),
+            flush_error: None.into(),
+        }
     }
 
     /// Says that upkeep may be due sooner than it expects.
@@ -34,6 +41,15 @@ impl Demand {
     /// Whether something was refused for lack of room since this was last asked.
     pub fn take_lack_of_room(&self) -> bool {
         self.lacked_room.swap(false, Relaxed)
+    }
+
+    pub(super) fn note_lack_of_reserve(&self) {
+        self.lacked_reserve.store(true, Relaxed);
+    }
+
+    /// Whether a key was refused because the ballast could not grow, since this was last asked.
+    pub fn take_lack_of_reserve(&self) -> bool {
+        self.lacked_reserve.swap(false, Relaxed)
     }
 
     pub fn note_use(&self) {

@@ -1,14 +1,19 @@
 //! Puts operations through the state machine, and its decisions into the journal.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::session::Session;
+use crate::disk::Whereabouts;
 use crate::error::{Error, Result};
 use crate::proto::{
-    Answer, Decision, Facts, Gate, Mark, NEVER, Name, NameRef, Op, Record, Selection, Ticket,
-    Write, decide,
+    Action, Answer, Decision, Facts, Gate, Growth, Lane, Mark, Millis, NEVER, Name, NameRef, Op,
+    Record, Selection, Ticket, Write, decide,
 };
 use crate::store::local::archive::{Summary, scope_hash};
 use crate::store::local::journal::{Change, Kind, Replaces};
-use crate::store::local::replica::{Found, Locator};
+use crate::store::local::replica::{Candidate, Found, Locator};
+use crate::store::local::weight::weight;
 use crate::store::{Group, queue};
 
 /// Decides a group's operations, whose names have these `hashes`, and builds their frame.
@@ -16,6 +21,7 @@ pub(super) fn group(
     session: &mut Session<'_>,
     group: &Group<'_>,
     hashes: &[u64],
+    whereabouts: Whereabouts,
 ) -> Vec<Result<Answer>> {
     let (storage, replica) = (session.storage, &session.replica);
     let gate = if group.draining {
@@ -28,7 +34,14 @@ pub(super) fn group(
     };
     let ops = group.ops.iter().zip(hashes.iter().copied());
     replica.index.prefetch(ops.clone().filter(|(op, _)| op.may_add_key()).map(|(_, hash)| hash));
-    let answers = ops.map(|(op, hash)| session.execute(op, hash, gate)).collect();
+    // Another ledger may be at the path by now. Work that is under way is still recorded in this one.
+    let is_refused =
+        |op: &Op| op.acquires() || op.may_add_key() || matches!(op.action, Action::Expire);
+    let answers = ops.map(|(op, hash)| match whereabouts {
+        Whereabouts::Moved if is_refused(op) => Err(storage.files.moved()),
+        _ => session.execute(op, hash, gate),
+    });
+    let answers = answers.collect();
     for (scope, counters) in group.tallies {
         // A failure that matters to the frame shows when the session finishes.
         let _ = session.push_tally(scope.as_bytes(), *counters);
@@ -42,6 +55,11 @@ impl Session<'_> {
             None => self.step((op.name.view(), hash), op, gate),
             Some(selection) => self.step_queue(op, selection, gate),
         };
+        if let (Err(Error::Full), Some(Selection::Due { doubts, nested, .. })) =
+            (&answer, op.selection())
+        {
+            answer = self.take_on_full_disk(op, Selection::Due { limit: 1, doubts, nested }, gate);
+        }
         // Waiting would not help.
         if matches!(answer, Ok(Answer::Later))
             && let Some(error) = self.storage.demand.flush_error.lock().clone()
@@ -51,11 +69,50 @@ impl Session<'_> {
         answer
     }
 
+    /// Taking items is how a ledger that is full of them gets its room back, so it must not fail.
+    fn take_on_full_disk(&mut self, op: &Op, one_item: Selection, gate: Gate) -> Result<Answer> {
+        if self.replica.current.has_changes() && !self.could_not_seal {
+            // The next group starts a new segment, in space that the journal already has.
+            return Ok(Answer::Later);
+        }
+        let Some(&first) = self.select(op, one_item)?.first() else { return Err(Error::Full) };
+        // The item is written again, and as much is kept back for its holder.
+        let size = 2 * self.replica.find_unsettled(first)?.bytes().len() as u64 + 4096;
+        match self.draw_on_reserve(size + self.storage.config.spare()) {
+            // A flush has borrowed the ballast.
+            Err(Error::Busy) => Ok(Answer::Later),
+            drawn => drawn.and_then(|_| self.step_queue(op, one_item, gate)),
+        }
+    }
+
+    /// Deletes up to `limit` of the doubts that were to be forgotten by `now`, and counts them.
+    pub fn forget_doubts(&mut self, now: Millis, limit: usize) -> Result<u64> {
+        let due = self.replica.pending.expiring().take_while(|&(expires, _)| expires <= now);
+        let mut forgotten = 0;
+        for (_, locator) in due.take(limit).collect::<Vec<_>>() {
+            let (name, ticket) = (self.name_at(locator)?, Ticket::default());
+            let op = Op {
+                name,
+                ticket,
+                action: Action::Sweep,
+                policy: Arc::default(),
+                examine_after: 0,
+            };
+            match self.step((op.name.view(), locator.0), &op, Gate::Open) {
+                Err(Error::Full) => break,
+                answer => forgotten += u64::from(matches!(answer?, Answer::Done)),
+            }
+            // Its row leaves the archive when this segment is flushed.
+            self.replica.current.garbage_at = self.replica.current.garbage_at.min(now);
+        }
+        Ok(forgotten)
+    }
+
     fn step_queue(&mut self, op: &Op, selection: Selection, gate: Gate) -> Result<Answer> {
         let steps = self.select(op, selection)?.into_iter().map(|locator| {
             let name = self.name_at(locator)?;
             // Scopes are queued by hash, and hashes collide.
-            let answer = if name.view().scope() == op.name.view().scope() {
+            let answer = if selection.covers(op.name.view().scope(), name.view().scope()) {
                 self.step((name.view(), locator.0), op, gate)?
             } else {
                 Answer::Nothing
@@ -69,10 +126,31 @@ impl Session<'_> {
         Ok(Record::decode_brief(self.replica.find_unsettled(locator)?.bytes())?.name.to_owned())
     }
 
+    /// The items that an operation on a queue applies to, in order.
     fn select(&self, op: &Op, selection: Selection) -> Result<Vec<Locator>> {
-        let scope = scope_hash(op.name.view().scope(), self.storage.journal.seed);
+        let path = op.name.view().scope();
+        let own = scope_hash(path, self.storage.journal.seed);
         let lives = |ticket: Ticket| self.storage.lives(ticket.owner);
-        self.replica.pending.select(scope, selection, self.now(), lives)
+        let candidates =
+            self.replica.pending.queues.candidates(own, selection, self.now(), lives)?;
+
+        let (mut covered, mut selected, mut waiting) =
+            (BTreeMap::from([(own, true)]), Vec::new(), 0);
+        for Candidate { scope, place, locator } in candidates {
+            let is_covered = match covered.get(&scope) {
+                Some(&is_covered) => is_covered,
+                None => selection.covers(path, self.name_at(locator)?.view().scope()),
+            };
+            covered.insert(scope, is_covered);
+            if is_covered {
+                selected.push(locator);
+                waiting += usize::from(matches!(place, Lane::Waiting { .. }));
+            }
+            if matches!(selection, Selection::Due { limit, .. } if waiting == limit) {
+                break;
+            }
+        }
+        Ok(selected)
     }
 
     /// Decides once as if there were room, and again if there is not.
@@ -137,7 +215,11 @@ impl Session<'_> {
         };
         // A holder may use up the spare room, but nothing else does until it is asked twice.
         let spare = if room && released == 0 { self.storage.config.spare() } else { 0 };
+        // A key that nobody holds adds to the reserve in each of the ways that it is counted.
+        let unheld =
+            summary.filter(|summary| summary.reserve == 0).map_or(0, |_| 4 * weight(body.len()));
         if room && !self.is_under_cap(growth, body.len())
+            || growth == Growth::NewKey && !self.make_reserve(unheld)?
             || !self.make_room(size + spare, released)?
         {
             return Ok(None);

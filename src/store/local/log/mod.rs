@@ -20,7 +20,8 @@ pub use self::storage::Storage;
 use super::config::Config;
 use super::files::{Files, Tail, head};
 use super::replica::{Replica, Standing};
-use crate::error::Result;
+use crate::disk::Whereabouts;
+use crate::error::{Error, Result};
 use crate::proto::{Answer, Millis, Timeline};
 use crate::store::{Failure, Group};
 
@@ -37,8 +38,11 @@ impl Log {
         let storage = Storage::open(files, config)?;
         let log = Self { storage, writer: Mutex::default(), replica: RwLock::default() };
         log.catch_up()?;
-        // Others take an open handle as proof that the ledger's time is that of this boot.
-        log.storage.files.head.register(log.storage.owner)?;
+        // Others take an open handle as proof that the ledger's time is that of this boot. One that
+        // only reads holds no key and publishes no time, so nobody needs to know that it lives.
+        if !log.storage.files.disk.is_read_only() {
+            log.storage.files.head.register(log.storage.owner)?;
+        }
         Ok(log)
     }
 
@@ -87,12 +91,18 @@ impl Log {
         witness: impl FnOnce(&[Result<Answer>], Timeline),
     ) -> Result<Vec<Result<Answer>>, Failure> {
         self.storage.demand.note_use();
-        let identity = self.storage.files.identity;
-        let hashes: Vec<_> = group.ops.iter().map(|op| identity.hash_of(op.name.view())).collect();
+        let files = &self.storage.files;
+        let hashes: Vec<_> =
+            group.ops.iter().map(|op| files.identity.hash_of(op.name.view())).collect();
         let mut writer = self.writer.lock();
         let mut session = self.session(&mut writer).map_err(Failure::certain)?;
+        let whereabouts = match files.whereabouts() {
+            Ok(Whereabouts::Gone) => Err(files.moved()),
+            found => found.map_err(Error::from),
+        };
+        let whereabouts = whereabouts.map_err(Failure::certain)?;
         session.seal_if_full().map_err(Failure::certain)?;
-        let answers = execute::group(&mut session, group, &hashes);
+        let answers = execute::group(&mut session, group, &hashes, whereabouts);
         witness(&answers, session.time);
         let tail = session.finish().map_err(Failure::uncertain)?;
         if group.skip_sync {
@@ -104,12 +114,12 @@ impl Log {
     }
 
     /// Writes the frame that `fill` builds, and does not wait for it to be durable.
-    pub fn append(&self, fill: impl FnOnce(&mut Session<'_>) -> Result<()>) -> Result<()> {
+    pub fn append<T>(&self, fill: impl FnOnce(&mut Session<'_>) -> Result<T>) -> Result<T> {
         let mut writer = self.writer.lock();
         let mut session = self.session(&mut writer)?;
         session.seal_if_full()?;
-        fill(&mut session)?;
-        session.finish().map(drop)
+        let filled = fill(&mut session);
+        session.finish().and(filled)
     }
 
     /// Appends a frame with no changes, which says that all before it was synced, so that rot

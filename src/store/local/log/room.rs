@@ -7,7 +7,6 @@ use crate::error::{Error, Result};
 use crate::proto::{Growth, NEVER, Record, encode};
 use crate::store::Counters;
 use crate::store::local::archive::Summary;
-use crate::store::local::files::ballast;
 use crate::store::local::journal::{Change, Kind, RING, Replaces};
 use crate::store::local::weight::weight;
 
@@ -21,9 +20,52 @@ impl Session<'_> {
             Growth::NewKey => config.max_size - config.max_size / 8,
             Growth::Result => config.max_size,
         };
-        let unflushed: u64 = self.replica.segments().map(|segment| segment.weight).sum();
-        let journal = (RING as u64 + 4) * config.segment_size;
-        self.replica.catalog.meta.weight + unflushed + journal + weight(size) <= limit
+        let records = self.replica.catalog.meta.weight + self.unflushed_weight() + weight(size);
+        records + (RING as u64 + 4) * config.segment_size + self.wanted_reserve() <= limit
+    }
+
+    fn unflushed_weight(&self) -> u64 {
+        self.replica.segments().map(|segment| segment.weight).sum()
+    }
+
+    /// The room that it takes to work off the keys that nobody holds, however full the disk gets:
+    /// to flush the journal, to flush their settling, and to hand out the largest of them.
+    fn wanted_reserve(&self) -> u64 {
+        let pending = &self.replica.pending;
+        let flushing = if pending.queues.is_empty() { pending.unheld_weight } else { u64::MAX };
+        flushing.min(self.unflushed_weight())
+            + pending.unheld_weight.min(self.storage.config.segment_size)
+            + 2 * pending.largest_unheld
+    }
+
+    /// Whether the ballast has its reserve, with `more` bytes on top. No key is added otherwise.
+    pub(super) fn make_reserve(&mut self, more: u64) -> Result<bool> {
+        let wanted = self.wanted_reserve() + more;
+        if wanted > self.ballast_reserve {
+            let Some(reserve) = self.storage.files.ballast.fill(wanted)? else {
+                self.storage.demand.note_lack_of_reserve();
+                return Ok(false);
+            };
+            self.ballast_reserve = reserve;
+        }
+        Ok(true)
+    }
+
+    /// Gives back the space of the journal's files that hold only flushed segments.
+    pub fn shrink_flushed(&self) -> Result<()> {
+        let next = self.replica.current.number + 1;
+        let flushed = (RING - 1).saturating_sub(self.replica.sealed.len()) as u64;
+        (next..next + flushed).try_for_each(|segment| self.storage.journal.shrink(segment))
+    }
+
+    /// Makes room for `size` bytes at the expense of the reserve and of flushed segments.
+    pub(super) fn draw_on_reserve(&mut self, size: u64) -> Result<bool> {
+        let (storage, len) = (self.storage, self.replica.current.len() + self.kept_back() + size);
+        self.ballast_reserve = 0;
+        storage
+            .files
+            .ballast
+            .lend_reserve(|| self.shrink_flushed().and_then(|()| self.grow_to(len)))
     }
 
     pub(super) fn make_spare_room(&mut self, size: usize) -> Result<bool> {
@@ -32,25 +74,27 @@ impl Session<'_> {
 
     /// Makes room for `size` more bytes, of which `released` were kept back for them.
     pub(super) fn make_room(&mut self, size: u64, released: u64) -> Result<bool> {
+        self.storage.files.check_writable()?;
         let current = &self.replica.current;
         let needed = current.len() + self.kept_back() + size - released;
-        let (number, allocated) = (current.number, current.allocated);
+        let allocated = current.allocated;
         if needed <= allocated {
             return Ok(true);
         }
+        // The ballast comes first, or the journal would take the room that is the way out.
+        let target = needed.max(allocated + allocated.min(self.storage.config.segment_size / 8));
+        let has_ballast = self.storage.files.ballast.fill(self.wanted_reserve())?.is_some();
+        let has_grown = has_ballast && self.grow_to(target)?;
+        self.writer.cannot_grow = !has_grown;
+        Ok(has_grown)
+    }
 
-        let storage = self.storage;
-        let usual = storage.config.segment_size;
-        let target = needed.max(allocated + allocated.min(usual / 8)).next_multiple_of(4096);
-        let file = storage.journal.file(number)?;
-        // The ballast comes first, or the journal would take the room that a sweep needs.
-        let zeroed = ballast::fill(&*storage.files.disk, usual)
-            .and_then(|()| file.write_zeros(allocated, target));
-        match zeroed.map_err(Error::from) {
-            Err(Error::Full) => {
-                self.writer.cannot_grow = true;
-                return Ok(false);
-            }
+    fn grow_to(&mut self, len: u64) -> Result<bool> {
+        let current = &self.replica.current;
+        let target = len.max(current.allocated).next_multiple_of(4096);
+        let file = self.storage.journal.file(current.number)?;
+        match file.write_zeros(current.allocated, target).map_err(Error::from) {
+            Err(Error::Full) => return Ok(false),
             other => other?,
         }
         // Other handles' frames may be among what this sync fails to write.
@@ -58,7 +102,6 @@ impl Session<'_> {
         // The frame tells other handles, and recovery, of the new length.
         self.open_frame();
         self.replica.current.allocated = target;
-        self.writer.cannot_grow = false;
         Ok(true)
     }
 

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::proto::{Millis, Timeline};
 use crate::store::local::archive::Summary;
 use crate::store::local::files::head::{self, Locked};
-use crate::store::local::files::{Position, Tail};
+use crate::store::local::files::{Position, Published, Tail};
 use crate::store::local::journal::{Change, FIRST_FRAME, FRAME_HEADER, Reader};
 use crate::store::local::replica::{Replica, Standing};
 
@@ -28,6 +28,8 @@ pub(super) struct Writer {
     pub has_told_time: bool,
     pub has_written: bool,
     pub scratch: Vec<u8>,
+    /// What a read-only handle last saw in the head.
+    last_head: Option<Published>,
 }
 
 pub struct Session<'a> {
@@ -40,6 +42,10 @@ pub struct Session<'a> {
     frame: Option<usize>,
     /// An error after which nothing more may be written.
     pub(super) broken: Option<Error>,
+    /// How much of the ballast's reserve this session has made sure of.
+    pub(super) ballast_reserve: u64,
+    /// Whether this session found no room on the disk for another segment.
+    pub(super) could_not_seal: bool,
     _append: Locked<'a>,
 }
 
@@ -67,7 +73,18 @@ impl<'a> Session<'a> {
         if head.tail.zip(replica.tail()).is_some_and(|(theirs, ours)| theirs != ours) {
             writer.shared_syncs_left = SHARED_SYNCS;
         }
-        let epoch = match head.tail {
+        // A read-only handle cannot put the head right after a crash, and so goes by its own
+        // replica for as long as nobody else writes to the head.
+        let mut tail = head.tail;
+        if storage.files.disk.is_read_only() {
+            if writer.last_head.replace(head) == Some(head) {
+                tail = replica.tail();
+            } else {
+                storage.archive.close_reader();
+                replica.snapshot = None;
+            }
+        }
+        let epoch = match tail {
             Some(tail) if catch_up::follow(storage, &mut replica, tail)? => tail.epoch,
             _ => {
                 let tail = catch_up::recover(storage, &mut replica, head)?;
@@ -87,6 +104,8 @@ impl<'a> Session<'a> {
             epoch,
             frame: None,
             broken: None,
+            ballast_reserve: 0,
+            could_not_seal: false,
             _append: append,
         })
     }
@@ -135,10 +154,11 @@ impl<'a> Session<'a> {
         expires: Millis,
     ) -> Result<()> {
         self.open_frame();
-        let garbage_at = self.replica.current.garbage_at;
+        let due = |replica: &Replica| replica.current.garbage_at.min(replica.pending.next_expiry());
+        let was_due = due(&self.replica);
         let at = self.replica.current.push(change);
         let entered = self.replica.enter_summarised(at, summary, expires);
-        if self.replica.current.garbage_at < garbage_at {
+        if due(&self.replica) < was_due {
             self.storage.demand.wake();
         }
         entered.inspect_err(|error| self.broken = Some(error.clone()))
@@ -160,6 +180,7 @@ impl<'a> Session<'a> {
 
     fn write_frame(&mut self) -> Result<()> {
         let Some(start) = self.frame.take() else { return Ok(()) };
+        self.storage.files.check_writable()?;
         self.writer.has_written = true;
         let journal = &self.storage.journal;
         self.replica.current.finish_frame(start, journal.seed, self.epoch, self.writer.synced);
@@ -183,13 +204,16 @@ impl<'a> Session<'a> {
     /// so recovery can tell a missing piece from a seal that was never finished.
     pub(super) fn seal(&mut self) -> Result<()> {
         let Storage { config, files, journal, demand, .. } = self.storage;
-        if !self.replica.can_seal() {
+        if !self.replica.can_seal() || files.disk.is_read_only() {
             return Ok(());
         }
         let number = self.replica.current.number;
         let needed = (FIRST_FRAME + FRAME_HEADER) as u64 + self.kept_back() + config.spare();
         let header = match journal.recycle(number + 1, needed, config.segment_size) {
-            Err(Error::Full) => return Ok(()),
+            Err(Error::Full) => {
+                self.could_not_seal = true;
+                return Ok(());
+            }
             other => other?,
         };
 

@@ -20,10 +20,12 @@ pub struct Storage {
 
 impl Storage {
     pub(super) fn open(files: Files, config: Config) -> Result<Self> {
+        let archive = Archive::new(files.disk.clone(), files.identity, &config);
+        archive.prepare_to_write()?;
         Ok(Self {
             owner: head::new_owner(&config.options.entropy),
             journal: Journal::open(&*files.disk, files.identity)?,
-            archive: Archive::new(files.disk.clone(), files.identity, &config),
+            archive,
             demand: Demand::new(config.options.wake.clone()),
             files,
             config,

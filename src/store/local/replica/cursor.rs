@@ -4,7 +4,7 @@
 //! archive. So keys that are unsettled at the start are followed by hash, and of the others only
 //! records older than the start are listed, in the order that the archive keeps them.
 
-use super::pending::Locator;
+use super::queues::Locator;
 use super::state::Replica;
 use crate::error::Result;
 use crate::proto::{Record, State};

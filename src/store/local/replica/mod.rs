@@ -3,11 +3,12 @@
 mod cursor;
 mod found;
 mod pending;
+mod queues;
 mod state;
 mod totals;
 
 pub use self::cursor::Cursor;
 pub use self::found::Found;
-pub use self::pending::Locator;
+pub use self::queues::{Candidate, Locator};
 pub use self::state::{Replica, Standing};
 pub use self::totals::totals;

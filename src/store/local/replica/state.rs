@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::found::Found;
-use super::pending::{Locator, Pending};
+use super::pending::Pending;
+use super::queues::Locator;
 use crate::error::{Error, Result};
 use crate::proto::{Malformed, Millis, NEVER, NameRef, Record, Timeline};
 use crate::store::local::archive::{Archive, Catalog, Index, Snapshot, Summary};
@@ -132,6 +133,8 @@ impl Replica {
         if let Some(summary) = summary {
             self.pending.insert(stamp, summary);
         }
+        // A flush drops only settled records.
+        let expires = if summary.is_some() { NEVER } else { expires };
         Ok(self.current.enter(at, expires).ok_or(Malformed)?)
     }
 

@@ -1,5 +1,4 @@
 use super::*;
-use crate::store::{Effort, Filter};
 
 #[test]
 fn listing_loads_none_of_the_index() {
@@ -13,8 +12,7 @@ fn listing_loads_none_of_the_index() {
     drop(store);
 
     let store = Arc::new(open(&machine, &clock).unwrap());
-    let listed: usize = store.clone().scan(Filter::default()).map(|page| page.unwrap().len()).sum();
-    assert_eq!(listed, 256);
+    assert_eq!(list(store.clone()).len(), 256);
     assert!(store.log.replica().index.is_unloaded());
     assert!(matches!(ask(&store, 0, Action::Get), Ok(Answer::Found(_))));
     assert!(!store.log.replica().index.is_unloaded());

@@ -7,25 +7,24 @@ use crate::error::{Error, Result};
 use crate::proto::Millis;
 use crate::store::Effort;
 use crate::store::local::archive::Edit;
-use crate::store::local::files::{Head, ballast, names};
+use crate::store::local::files::{Head, names};
 use crate::store::local::log::{Log, Storage};
 
 /// Flushes the oldest sealed segment, and gives the number of its records that had expired.
 pub fn flush_oldest(log: &Log, effort: Effort, now: Millis) -> Result<u64> {
-    let Storage { files, config, demand, .. } = &log.storage;
+    let Storage { files, demand, .. } = &log.storage;
     let Some(segment) = flush_due(&log.replica(), effort) else {
         *demand.flush_error.lock() = None;
         return Ok(0);
     };
     // Without the ballast, the flush can still use pages that sweeps have freed.
-    let _ = ballast::fill(&*files.disk, config.segment_size);
+    let _ = files.ballast.fill(0);
     let index = log.replica().index.clone();
     let flush = || edit(log, effort, |edit| edit.flush(&segment, &index, now));
     let flushed = match flush() {
         // Dropping what has expired is a sweep, and may use the room kept for one.
-        Err(Error::Full) if segment.garbage_at <= now => {
-            ballast::release(&*files.disk).map_err(Error::from).and_then(|_lent| flush())
-        }
+        Err(Error::Full) if segment.garbage_at <= now => files.ballast.lend_all(flush),
+        Err(Error::Full) => files.ballast.lend_reserve(flush),
         flushed => flushed,
     };
     *demand.flush_error.lock() =
@@ -49,8 +48,8 @@ pub fn sweep(log: &Log, effort: Effort, now: Millis) -> Result<u64> {
     let rows = log.storage.config.sweep_step;
     match edit(log, effort, |edit| edit.sweep(now, rows)) {
         Err(Error::Full) => {
-            let _lent = ballast::release(&*log.storage.files.disk)?;
-            edit(log, effort, |edit| edit.sweep(now, rows.min(1_000)))
+            let sweep = || edit(log, effort, |edit| edit.sweep(now, rows.min(1_000)));
+            log.storage.files.ballast.lend_all(sweep)
         }
         swept => swept,
     }
@@ -59,6 +58,7 @@ pub fn sweep(log: &Log, effort: Effort, now: Millis) -> Result<u64> {
 /// Gives the archive's free pages back to the filesystem.
 pub fn compact(log: &Log) -> Result<()> {
     let Storage { files, archive, config, .. } = &log.storage;
+    files.check_present()?;
     log.without_snapshot(|replica| {
         // A new commit sends every other handle to the append lock, where it drops its snapshot.
         let ((), generation) = archive.edit(&replica.catalog, true, |_| Ok(()))?;
@@ -75,6 +75,7 @@ fn edit<T>(
     effort: Effort,
     change: impl FnOnce(&mut Edit<'_>) -> Result<T>,
 ) -> Result<T> {
+    log.storage.files.check_present()?;
     let catalog = log.replica().catalog.clone();
     let (value, generation) =
         log.storage.archive.edit(&catalog, effort == Effort::Thorough, change)?;

@@ -1,9 +1,10 @@
-//! The last resort of a flush on a full disk. Sweeps free pages inside redb's file, but redb may
-//! prefer parts of it that were never written, and so have no space behind them. Compacting helps.
+//! The last resort on a full disk, when a flush or the ballast finds no room.
+//!
+//! Sweeps free pages inside redb's file, where the ballast cannot use them. Even redb may prefer
+//! parts of its file that were never written, and so have no space behind them. Compacting helps.
 
 use super::edits;
 use crate::proto::{Millis, NEVER};
-use crate::store::local::files::ballast;
 use crate::store::local::log::Log;
 
 const RETRY_AFTER: Millis = 60_000;
@@ -25,12 +26,11 @@ impl LastResort {
     /// Whether it compacted the archive.
     pub fn compact(&mut self, log: &Log, now: Millis) -> bool {
         let weight = log.replica().catalog.meta.weight;
-        let worthwhile = log.storage.config.segment_size.max(weight / 16);
+        let worthwhile = log.storage.config.segment_size.min(1 << 20).max(weight / 16);
         if self.heaviest.saturating_sub(weight) < worthwhile && now < self.retry_at {
             return false;
         }
-        let lent = ballast::release(&*log.storage.files.disk);
-        let is_done = lent.is_ok_and(|_lent| edits::compact(log).is_ok());
+        let is_done = log.storage.files.ballast.lend_all(|| edits::compact(log)).is_ok();
         let retry_at = if is_done { NEVER } else { now.saturating_add(RETRY_AFTER) };
         *self = Self { heaviest: weight, retry_at };
         is_done

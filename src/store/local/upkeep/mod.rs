@@ -8,16 +8,19 @@ use std::time::{Duration, Instant};
 
 pub use self::edits::{flush_all, flush_sealed};
 use self::full_disk::LastResort;
-use self::schedule::{TICK, flush_due, seal_due, sweep_due};
+use self::schedule::{TICK, flush_due, forgetting_due, seal_due, sweep_due};
 use super::log::Log;
 use crate::error::{Error, Result};
-use crate::proto::Millis;
+use crate::proto::{Millis, NEVER};
 use crate::store::{Effort, Progress};
 
 /// Other processes and a laptop's sleep can make work due without a word.
 const LONGEST_REST: Millis = 60_000;
 /// How long to leave the work to another process that is already at it.
 const YIELD: Duration = Duration::from_millis(5);
+
+/// The most doubts that one step forgets, since callers wait meanwhile.
+const FORGET_STEP: usize = 256;
 
 #[derive(Default)]
 pub struct Upkeep {
@@ -29,6 +32,11 @@ pub struct Upkeep {
 
 impl Upkeep {
     pub fn maintain(&mut self, log: &Log, effort: Effort) -> Result<Progress> {
+        if effort == Effort::Thorough {
+            log.storage.files.check_writable()?;
+        } else if log.storage.files.disk.is_read_only() {
+            return Ok(Progress { swept: 0, rest: self.rest(log, effort, NEVER) });
+        }
         let lacks_room = log.storage.demand.take_lack_of_room();
         let head = log.storage.files.head.read()?;
         if !log.replica().has_seen(head) {
@@ -36,6 +44,10 @@ impl Upkeep {
         }
 
         let now = log.now()?;
+        let mut forgotten = 0;
+        if forgetting_due(&log.replica(), effort) <= now {
+            forgotten = log.append(|session| session.forget_doubts(now, FORGET_STEP))?;
+        }
         let wants_seal = seal_due(&log.replica(), self.last_seal, effort, lacks_room) <= now;
         let is_behind = !log.replica().sealed.is_empty();
         // Older segments go first. Otherwise fresh garbage could keep a sweep going for ever.
@@ -45,28 +57,41 @@ impl Upkeep {
         }
         let swept = match self.flush_and_sweep(log, effort, now, lacks_room) {
             Err(Error::Busy) if effort != Effort::Thorough => {
-                return Ok(Progress { swept: 0, rest: YIELD });
+                return Ok(Progress { swept: forgotten, rest: YIELD });
             }
-            swept => swept?,
+            swept => swept? + forgotten,
         };
-        if effort != Effort::Thorough && self.is_idle(log) {
-            log.release_memory();
-        }
 
         let replica = log.replica();
-        let mut due = sweep_due(&replica, effort);
+        // Doubts that there was no room to delete are tried again in a while.
+        let soonest = if forgotten > 0 { now } else { now.saturating_add(TICK) };
+        let mut due =
+            sweep_due(&replica, effort).min(forgetting_due(&replica, effort).max(soonest));
         if flush_due(&replica, effort).is_some() || wants_seal && is_behind {
             due = now;
         } else if effort == Effort::Routine {
             due = due.min(seal_due(&replica, self.last_seal, effort, false));
         }
-        let longest = if replica.snapshot.is_some() { TICK } else { LONGEST_REST };
-        Ok(Progress { swept, rest: Duration::from_millis(due.saturating_sub(now).min(longest)) })
+        drop(replica);
+        Ok(Progress { swept, rest: self.rest(log, effort, due.saturating_sub(now)) })
+    }
+
+    /// Lets go of what an idle handle does not need, and gives the time until the next step.
+    fn rest(&mut self, log: &Log, effort: Effort, due_in: Millis) -> Duration {
+        if effort != Effort::Thorough && self.is_idle(log) {
+            log.release_memory();
+        }
+        let longest = if log.replica().snapshot.is_some() { TICK } else { LONGEST_REST };
+        Duration::from_millis(due_in.min(longest))
     }
 
     pub fn compact(&mut self, log: &Log) -> Result<()> {
+        log.storage.files.check_writable()?;
         flush_all(log)?;
         edits::compact(log)?;
+        if log.replica().pending.unheld_weight == 0 {
+            log.storage.files.ballast.give_up_reserve()?;
+        }
         self.last_resort = LastResort::default();
         Ok(())
     }
@@ -85,6 +110,11 @@ impl Upkeep {
             effort == Effort::Routine && (lacks_room || matches!(flushed, Err(Error::Full)));
         let due = sweep_due(&log.replica(), if is_urgent { Effort::Thorough } else { effort });
         let swept = if due <= now { edits::sweep(log, effort, now) } else { Ok(0) };
+        if flushed.is_ok() && matches!(swept, Ok(0)) && log.storage.demand.take_lack_of_reserve() {
+            // The room for it may be inside the ledger's own files.
+            log.append(|session| session.shrink_flushed())?;
+            self.last_resort.compact(log, now);
+        }
         match (flushed, swept) {
             (_, Err(Error::Busy)) => Err(Error::Busy),
             (Err(Error::Full), Ok(swept @ 1..)) => Ok(swept),

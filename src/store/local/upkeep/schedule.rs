@@ -24,6 +24,14 @@ pub fn sweep_due(replica: &Replica, effort: Effort) -> Millis {
     due.min().unwrap_or(NEVER)
 }
 
+pub fn forgetting_due(replica: &Replica, effort: Effort) -> Millis {
+    match effort {
+        Effort::Minimal => NEVER,
+        Effort::Routine => routine_due(replica.pending.next_expiry(), 0),
+        Effort::Thorough => replica.pending.next_expiry(),
+    }
+}
+
 /// When the current segment should be sealed though it is not full, so that its garbage can go.
 pub fn seal_due(replica: &Replica, last_seal: Millis, effort: Effort, lacks_room: bool) -> Millis {
     let current = &replica.current;

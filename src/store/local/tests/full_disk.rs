@@ -1,0 +1,66 @@
+use super::*;
+
+/// Asks again while the answer is `Later`, with the janitor's help.
+fn patiently(store: &LocalStore, effort: Effort, op: &Op) -> Result<Answer> {
+    for _ in 0..20 {
+        match apply(store, op.clone()) {
+            Ok(Answer::Later) => drop(store.maintain(effort)),
+            answer => return answer,
+        }
+    }
+    Err(Error::Busy)
+}
+
+fn fill_and_drain(
+    store: &LocalStore,
+    effort: Effort,
+    size: impl Fn(u32) -> usize,
+    before_draining: impl Fn(),
+) -> u32 {
+    let accept = |&key: &u32| {
+        let action = Action::Accept(Fingerprint::NONE, Some(Payload::raw(vec![1; size(key)])));
+        let _ = store.maintain(effort);
+        match patiently(store, effort, &op(store, key, action)) {
+            Err(Error::Full) => false,
+            accepted => accepted.map(|_| true).unwrap(),
+        }
+    };
+    let accepted = (0..100_000).find(|key| !accept(key)).unwrap();
+    before_draining();
+
+    let queue = ScopePath::default().join("s").unwrap().queue_name();
+    let take = Op { name: queue, ..op(store, 0, Action::Take { limit: 8, nested: false }) };
+    let mut left = accepted;
+    while left > 0 {
+        let taken = patiently(store, effort, &take)
+            .unwrap_or_else(|error| panic!("{left} of {accepted} left: {error}"));
+        let Answer::Taken(taken) = taken else { panic!("no answer to a take") };
+        assert!(!taken.is_empty());
+        for (name, _) in taken {
+            let settle = Action::Settle(Verdict::Completed, Payload::raw([]));
+            apply(store, Op { name, ..op(store, 0, settle) }).unwrap();
+            left -= 1;
+        }
+    }
+    accepted
+}
+
+#[test]
+fn a_disk_that_holds_only_waiting_items_drains() {
+    let sizes: [fn(u32) -> usize; 3] = [
+        |_| 1_000,
+        |key| 20 + key as usize % 500,
+        |key| if key % 50 == 3 { 60_000 } else { 2_000 },
+    ];
+    for (seed, size) in (0..12).zip(sizes.into_iter().cycle()) {
+        let machine = Machine::new(seed);
+        let segment_size = if seed % 2 == 0 { 128 << 10 } else { 8 << 20 };
+        let config = Config { segment_size, ..config(&ManualClock::new(), seed) };
+        let store = LocalStore::open(Arc::new(machine.spawn()), config, true).unwrap();
+        machine.state().free = 2_500_000;
+        let effort = if seed % 4 < 2 { Effort::Routine } else { Effort::Minimal };
+        // Another program takes whatever space the ledger has not made its own.
+        let accepted = fill_and_drain(&store, effort, size, || machine.state().free = 0);
+        assert!(accepted > 40, "seed {seed}: only {accepted} went in");
+    }
+}

@@ -1,0 +1,76 @@
+use super::*;
+use crate::disk::Whereabouts;
+
+fn settle(store: &LocalStore, key: u32) -> Result<Answer> {
+    ask(store, key, Action::Settle(Verdict::Completed, Payload::raw(vec![7; 100_000])))
+}
+
+#[test]
+fn a_moved_ledger_records_work_under_way_and_a_deleted_one_admits_that_it_cannot() {
+    for whereabouts in [Whereabouts::Moved, Whereabouts::Gone] {
+        let machine = Machine::new(0);
+        let store = open(&machine, &ManualClock::new()).unwrap();
+        claim(&store, 0).unwrap();
+        machine.state().whereabouts = whereabouts;
+        let accept = Action::Accept(Fingerprint::NONE, None);
+        for action in [Action::Claim(Fingerprint::NONE, None), accept, Action::Examine] {
+            assert!(matches!(ask(&store, 1, action), Err(Error::Moved(_))));
+        }
+        assert_eq!(settle(&store, 0).is_ok(), whereabouts == Whereabouts::Moved);
+        machine.state().whereabouts = Whereabouts::InPlace;
+        complete(&store, 1, 1);
+    }
+}
+
+#[test]
+fn an_open_ledger_needs_no_more_descriptors() {
+    let (machine, clock) = (Machine::new(0), ManualClock::new());
+    let store = open(&machine, &clock).unwrap();
+    machine.state().can_open = false;
+    for key in 0..10 {
+        claim(&store, key).unwrap();
+        assert!(matches!(settle(&store, key), Ok(Answer::Done)));
+        sweep(&store).unwrap();
+    }
+    clock.advance(Duration::from_hours(8 * 24));
+    assert_eq!(sweep(&store).unwrap(), 10);
+}
+
+#[test]
+fn a_ledger_can_be_read_without_writing_after_a_crash_at_any_point() {
+    let clock = ManualClock::new();
+    for calls in (0..).step_by(3) {
+        let machine = Machine::new(calls.into());
+        let store = open(&machine, &clock).unwrap();
+        (0..12).for_each(|key| complete(&store, key, 100));
+        machine.state().fuse =
+            Some((if calls % 2 == 0 { Crash::Kill } else { Crash::PowerLoss }, calls));
+        let _ = store.compact();
+        if machine.state().fuse.take().is_some() {
+            assert!(calls > 100);
+            break;
+        }
+        let before = image_of(&machine);
+        let reader = open_read_only(&machine, &clock).unwrap();
+        assert!(reader.verify().unwrap().is_sound(), "after {calls} calls");
+        assert!(matches!(claim(&reader, 3), Ok(Answer::Settled(..))));
+        assert!(matches!(claim(&reader, 99), Err(Error::ReadOnly(_))));
+        assert!(matches!(reader.compact(), Err(Error::ReadOnly(_))));
+        assert_eq!(list(reader).len(), 12);
+        assert!(image_of(&machine) == before);
+    }
+}
+
+#[test]
+fn a_read_only_handle_follows_one_that_writes() {
+    let (machine, clock) = (Machine::new(0), ManualClock::new());
+    let writer = open(&machine, &clock).unwrap();
+    let reader = Arc::new(open_read_only(&machine, &clock).unwrap());
+    for key in 0..60 {
+        complete(&writer, key, 500);
+        sweep(&writer).unwrap();
+        if key % 20 < 5 {
+            assert_eq!(list(reader.clone()).len(), key as usize + 1);
+        }
+    }
+}
