@@ -4,7 +4,6 @@ pub struct Bar {
     pub row: &'static str,
     pub peer: &'static str,
     pub ratio: f64,
-    pub goal: Option<f64>,
 }
 
 const LEFT: f64 = 290.0;
@@ -15,23 +14,17 @@ pub fn svg(bars: &[Bar]) -> String {
     let mut lines = vec![
         format!(r#"<svg xmlns="http://www.w3.org/2000/svg" width="860" height="{height}" font-family="sans-serif" font-size="13">"#),
         r#"<rect width="100%" height="100%" fill="white"/>"#.to_owned(),
-        r#"<text x="10" y="22" font-weight="bold">onceledger's rate over the named peer's. The dashed line is level; a red mark is the goal.</text>"#.to_owned(),
+        r#"<text x="10" y="22" font-weight="bold">onceledger's rate over the named peer's. The dashed line is level.</text>"#.to_owned(),
     ];
-    for (Bar { row, peer, ratio, goal }, y) in bars.iter().zip((42..).step_by(26)) {
+    for (Bar { row, peer, ratio }, y) in bars.iter().zip((42..).step_by(26)) {
         let (width, text) = (ratio * UNIT, y + 14);
-        let label = LEFT + ratio.max(goal.unwrap_or(1.0)) * UNIT + 8.0;
+        let label = LEFT + ratio.max(1.0) * UNIT + 8.0;
         lines
             .push(format!(r#"<text x="{}" y="{text}" text-anchor="end">{row}</text>"#, LEFT - 8.0));
         lines.push(format!(
             r#"<rect x="{LEFT}" y="{y}" width="{width:.0}" height="18" fill="steelblue"/>"#
         ));
         lines.push(format!(r#"<text x="{label:.0}" y="{text}">{ratio:.2} × {peer}</text>"#));
-        lines.extend(goal.map(|goal| {
-            format!(
-                r#"<path d="M{:.0} {y}v18" stroke="firebrick" stroke-width="3"/>"#,
-                LEFT + goal * UNIT
-            )
-        }));
     }
     lines.push(format!(
         r#"<path d="M{level} 36V{}" stroke="black" stroke-dasharray="3"/></svg>"#,

@@ -4,7 +4,8 @@ use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::load::Subject;
+use crate::load::{Subject, cpu_time};
+use crate::slow_disk;
 use crate::stores::{self, Shape};
 use crate::support::memory;
 
@@ -26,7 +27,7 @@ impl Child {
     }
 
     /// `cycles SECONDS BATCH` is answered with a rate, and `memory KEYS` with the peak bytes after
-    /// replaying some of that many keys.
+    /// replaying some of that many keys. `cpu` gives its processor time, and `slow` slows its disk.
     pub fn tell(&mut self, order: impl std::fmt::Display) {
         writeln!(self.0.stdin.as_mut().unwrap(), "{order}").unwrap();
     }
@@ -66,6 +67,8 @@ pub fn main(arguments: &[String]) {
                 }
                 println!("{}", (next - first) as f64 / started.elapsed().as_secs_f64());
             }
+            ["slow"] => slow_disk::begin(path.as_ref()),
+            ["cpu"] => println!("{}", cpu_time().as_secs_f64()),
             ["memory", keys] => {
                 let keys: u64 = keys.parse().unwrap();
                 (0..200_000).for_each(|_| caller.replay(fastrand::u64(..keys)));
@@ -83,13 +86,24 @@ pub fn own_keys() -> u64 {
 }
 
 impl Subject {
-    pub fn processes(&mut self, count: usize, time: Duration) -> f64 {
+    /// Their rate together, and how many cores they keep busy.
+    pub fn processes(&mut self, count: usize, is_slow: bool, time: Duration) -> (f64, f64) {
         drop(self.store(0).connect(&self.shape));
         let mut children: Vec<_> = (0..count).map(|_| Child::start(self, own_keys())).collect();
-        children.iter_mut().for_each(|child| _ = child.answer());
-        children
-            .iter_mut()
-            .for_each(|child| child.tell(format_args!("cycles {} 1", time.as_secs_f64())));
-        children.iter_mut().map(Child::answer).sum()
+        for child in &mut children {
+            child.answer();
+            if is_slow {
+                child.tell("slow");
+            }
+        }
+        let mut ask_all = |order: &str| {
+            children.iter_mut().for_each(|child| child.tell(order));
+            children.iter_mut().map(Child::answer).sum::<f64>()
+        };
+        // Each has to load what it needs of the store first.
+        ask_all("cycles 0.3 1");
+        let before = ask_all("cpu");
+        let rate = ask_all(&format!("cycles {} 1", time.as_secs_f64()));
+        (rate, (ask_all("cpu") - before) / time.as_secs_f64())
     }
 }

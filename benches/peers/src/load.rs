@@ -62,7 +62,13 @@ impl Subject {
     }
 
     pub fn fill_to(&mut self, keys: u64) {
+        if stores::FLOORS.contains(&self.name) {
+            drop(self.store(1));
+            self.fresh.take(keys - self.stored());
+            return;
+        }
         let batch = if ["SQLite", "LMDB", "redb"].contains(&self.name) { 100_000 } else { 1_000 };
+        let batch = (batch * 128 / self.shape.result.len().max(128) as u64).max(1);
         let mut caller = self.store(1).connect(&self.shape);
         while self.stored() < keys {
             caller.cycle(&self.fresh.take(batch.min(keys - self.stored())).collect::<Vec<_>>());
@@ -103,8 +109,15 @@ impl Subject {
     pub fn replays(&mut self, keys: Range<u64>, time: Duration) -> f64 {
         read_files(&self.path);
         self.repeat(2, time, |caller| {
-            (0..64).map(|_| caller.replay(fastrand::u64(keys.clone()))).count() as u64
+            (0..16).map(|_| caller.replay(fastrand::u64(keys.clone()))).count() as u64
         })
+    }
+
+    /// One caller replays every key, in the order that they were stored.
+    pub fn rerun(&mut self, keys: Range<u64>) -> f64 {
+        read_files(&self.path);
+        let (mut caller, started) = (self.store(1).connect(&self.shape), Instant::now());
+        keys.map(|n| caller.replay(n)).count() as f64 / started.elapsed().as_secs_f64()
     }
 
     /// One message at a time, with its settle in the same sync as the next one's claim.
@@ -128,22 +141,17 @@ impl Subject {
         (self.stored() - first) as f64 / started.elapsed().as_secs_f64()
     }
 
-    /// 256 tasks. A peer is called on tokio's blocking pool, or else through one thread that
-    /// gathers the tasks' writes into batches.
-    pub fn tasks(&mut self, gathered: bool, time: Duration) -> f64 {
-        const POOL: u64 = 64;
-        let store = self.store(if gathered { 1 } else { POOL });
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.max_blocking_threads(POOL as usize).build().unwrap();
+    /// 256 tasks. A peer is called through one thread that gathers the tasks' writes into batches,
+    /// which is several times as fast as tokio's blocking pool.
+    pub fn tasks(&mut self, time: Duration) -> f64 {
+        let store = self.store(1);
+        let runtime = tokio::runtime::Builder::new_multi_thread().build().unwrap();
         let (sender, receiver) = mpsc::unbounded_channel();
         let gatherer = store.connect(&self.shape);
         let gatherer = std::thread::spawn(move || gather(gatherer, receiver));
-        let callers = (0..256)
-            .map(|_| (store.as_ours().is_none() && !gathered).then(|| store.connect(&self.shape)));
-        let callers: Vec<_> = callers.collect();
 
         let (started, first) = (Instant::now(), self.stored());
-        let spawn = |mut caller: Option<Box<dyn Caller>>| {
+        let spawn = |_| {
             let (store, fresh, sender, result) =
                 (store.clone(), self.fresh.clone(), sender.clone(), self.shape.result.clone());
             runtime.spawn(async move {
@@ -160,26 +168,14 @@ impl Subject {
                         continue;
                     }
                     for is_done in [false, true] {
-                        if let Some(mut own) = caller.take() {
-                            let commit = move || {
-                                if is_done {
-                                    own.commit(&[n], &[])
-                                } else {
-                                    own.commit(&[], &[n])
-                                }
-                                own
-                            };
-                            caller = Some(tokio::task::spawn_blocking(commit).await.unwrap());
-                        } else {
-                            let (reply, replied) = oneshot::channel();
-                            sender.send((n, is_done, reply)).unwrap();
-                            replied.await.unwrap();
-                        }
+                        let (reply, replied) = oneshot::channel();
+                        sender.send((n, is_done, reply)).unwrap();
+                        replied.await.unwrap();
                     }
                 }
             })
         };
-        let tasks: Vec<_> = callers.into_iter().map(spawn).collect();
+        let tasks: Vec<_> = (0..256).map(spawn).collect();
         tasks.into_iter().for_each(|task| runtime.block_on(task).unwrap());
         let rate = (self.stored() - first) as f64 / started.elapsed().as_secs_f64();
         drop(sender);
@@ -249,7 +245,7 @@ pub fn alternate<S>(
     mut measure: impl FnMut(&mut S) -> Option<f64>,
 ) -> Vec<Option<Figure>> {
     let mut rates = vec![Vec::new(); subjects.len()];
-    for _ in 0..5 {
+    for _ in 0..std::env::var("TURNS").map_or(5, |turns| turns.parse().unwrap()) {
         for (subject, rates) in subjects.iter_mut().zip(&mut rates) {
             wait_for_quiet();
             rates.extend(measure(subject));

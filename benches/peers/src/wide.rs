@@ -26,9 +26,7 @@ pub fn run(wanted: Wanted<'_>) {
     let sized = |size| Shape { result: "r".repeat(size).into(), ..Shape::default() };
     let shapes = [
         ("empty results", sized(0), 256),
-        ("4 KB results", sized(4_000), 64),
         ("1 MB results", sized(1_000_000), 4),
-        ("sequential keys", Shape { key: |n| n.to_be_bytes().to_vec(), ..Shape::default() }, 256),
         (
             "1,000-byte keys",
             Shape { key: |n| key(n).repeat(28)[..1_000].to_vec(), ..Shape::default() },
@@ -177,25 +175,11 @@ fn listing(ledger: &Ledger) {
 }
 
 fn slow(ledger: &Ledger) {
-    let fresh = Fresh::default();
-    let directory = scratch();
-    let handles: Vec<_> =
-        (0..8).map(|_| Ledger::open(directory.path()).unwrap().scope("charges")).collect();
-    slow_disk::IS_SLOW.store(true, Ordering::Relaxed);
-    for (what, threads, scopes) in
-        [("64 threads", 64, vec![ledger.scope("charges")]), ("8 handles", 8, handles)]
-    {
-        let (turn, before) = (Fresh::default(), cpu_time());
-        let took = on_threads(threads, 1, || {
-            let scope = &scopes[turn.take(1).start as usize % scopes.len()];
-            (0..100).for_each(|_| run_once(scope, fresh.take(1).start));
-        });
-        let share = (cpu_time() - before).as_secs_f64() / took.as_secs_f64();
-        println!(
-            "a 5 ms sync, {what}: {}, using {:.0}% of a core",
-            thousands(100 * threads, took),
-            100.0 * share
-        );
-    }
+    let (scope, fresh, directory) = (ledger.scope("charges"), Fresh::default(), scratch());
+    slow_disk::begin(directory.path());
+    let before = cpu_time();
+    let took = on_threads(64, 100, || run_once(&scope, fresh.take(1).start));
+    let share = 100.0 * (cpu_time() - before).as_secs_f64() / took.as_secs_f64();
+    println!("a 5 ms sync, 64 threads: {}, using {share:.0}% of a core", thousands(6_400, took));
     slow_disk::IS_SLOW.store(false, Ordering::Relaxed);
 }

@@ -1,6 +1,7 @@
 //! The stores, each written as a careful user would, and synced before it answers.
 
 mod btrees;
+mod floor;
 mod ledger;
 mod lsm;
 mod server;
@@ -15,8 +16,10 @@ use crate::support::key;
 
 pub const OURS: &str = "onceledger";
 pub const ALL: [&str; 7] = [OURS, "RocksDB", "fjall", "SQLite", "LMDB", "redb", "Redis"];
-/// Those that several processes can open.
-pub const SHAREABLE: [&str; 5] = [OURS, "SQLite", "LMDB", "redb", "Redis"];
+/// The floor, when a sync waits for every caller and when it waits for half. The better one counts.
+pub const FLOORS: [&str; 2] = ["floor", "half-floor"];
+/// Those that only one process can open.
+pub const UNSHAREABLE: [&str; 2] = ["RocksDB", "fjall"];
 /// Ours by default. LMDB and Redis have no cache to limit.
 const CACHE: usize = 16 << 20;
 
@@ -65,6 +68,8 @@ pub fn open(name: &str, path: &Path, callers: u64, serves: bool) -> Arc<dyn Stor
         "LMDB" => Arc::new(btrees::lmdb(path)),
         "redb" => Arc::new(btrees::redb(path, !serves || callers == 0)),
         "Redis" => Arc::new(server::redis(path, serves)),
+        "floor" => Arc::new(floor::open(path, 1)),
+        "half-floor" => Arc::new(floor::open(path, 2)),
         _ => panic!("no store is called {name}"),
     }
 }
