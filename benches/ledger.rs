@@ -62,21 +62,15 @@ fn main() {
         let total = totals.iter().find(|(name, cycles, _)| *name == wanted && *cycles > 0);
         total.map(|(_, cycles, took)| *cycles as f64 / took.as_secs_f64())
     };
-    for (name, base, goal) in [
-        ("1 thread", "floor", 0.8),
-        ("64 threads", "1 thread", 12.0),
-        ("batches of 256", "1 thread", 60.0),
-    ] {
+    for (name, base) in
+        [("1 thread", "floor"), ("64 threads", "1 thread"), ("batches of 256", "1 thread")]
+    {
         if let (Some(rate), Some(base_rate)) = (rate(name), rate(base)) {
-            println!("{name}: {:.2} times {base} (goal {goal})", rate / base_rate);
+            println!("{name}: {:.2} times {base}", rate / base_rate);
         }
     }
     if let Some(peak) = support::memory("VmHWM") {
         let keys = fresh.take(0).start;
-        println!(
-            "peak memory: {} MiB at {keys} keys (goal {})",
-            peak >> 20,
-            ((16 * keys) >> 20) + 128
-        );
+        println!("peak memory: {} MiB at {keys} keys", peak >> 20);
     }
 }

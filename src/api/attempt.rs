@@ -43,7 +43,7 @@ impl Attempt {
     /// completed, without its result. After [`Superseded`](crate::Error::Superseded) it is
     /// someone else's. After a storage error it is completed or in doubt.
     pub fn complete(self, result: impl IntoPayload) -> Result<()> {
-        block_on(self.0.settle(Verdict::Completed, result).submit(Mode::Blocking))
+        self.0.settle_now(Verdict::Completed, result)
     }
 
     /// The async form of [`complete`](Self::complete).
@@ -60,7 +60,7 @@ impl Attempt {
     ///
     /// As for [`complete`](Self::complete).
     pub fn refuse(self, reason: impl IntoPayload) -> Result<()> {
-        block_on(self.0.settle(Verdict::Refused, reason).submit(Mode::Blocking))
+        self.0.settle_now(Verdict::Refused, reason)
     }
 
     /// The async form of [`refuse`](Self::refuse).

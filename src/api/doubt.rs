@@ -78,7 +78,7 @@ impl Doubt {
     ///
     /// As for [`Attempt::complete`].
     pub fn complete(self, result: impl IntoPayload) -> Result<()> {
-        block_on(self.hold.settle(Verdict::Completed, result).submit(Mode::Blocking))
+        self.hold.settle_now(Verdict::Completed, result)
     }
 
     /// The async form of [`complete`](Self::complete).
@@ -95,7 +95,7 @@ impl Doubt {
     ///
     /// As for [`Attempt::complete`].
     pub fn refuse(self, reason: impl IntoPayload) -> Result<()> {
-        block_on(self.hold.settle(Verdict::Refused, reason).submit(Mode::Blocking))
+        self.hold.settle_now(Verdict::Refused, reason)
     }
 
     /// The async form of [`refuse`](Self::refuse).

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Ctx, Outcome, Scope, UNEXPECTED};
-use crate::driver::Mode;
+use crate::driver::{Mode, block_on};
 use crate::error::{Error, Result};
 use crate::proto::{Action, Answer, Cause, Grant, Name, Op, Payload, Ticket, Verdict, millis};
 use crate::telemetry;
@@ -56,6 +56,13 @@ impl Hold {
             Ok(Outcome::Failed(failure)) => self.end_saying(failure, Action::Fail),
             Err(_) => self.end(Action::Abandon(Cause::OutcomeUnknown)),
         }
+    }
+
+    /// Blocks until the result is durable, and first until there is memory to encode it in.
+    pub(super) fn settle_now(self, verdict: Verdict, result: impl IntoPayload) -> Result<()> {
+        let cost = result.cost();
+        let _share = self.ctx.scope().driver().budget.share(cost);
+        block_on(self.settle(verdict, result).submit(Mode::Blocking))
     }
 
     pub(super) fn settle(self, verdict: Verdict, result: impl IntoPayload) -> Ending {

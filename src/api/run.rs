@@ -10,6 +10,7 @@ use super::{Attempt, Claim, Ctx, Outcome, Ran, Request, RunError, Scope};
 use crate::driver::{Mode, block_on};
 use crate::error::Error;
 use crate::proto::Payload;
+use crate::value::measure;
 
 /// Work that [`Scope::run_spawned`] hands to a spawner.
 pub type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -201,6 +202,13 @@ impl Attempt {
         // In a block, so that the work's outcome is never borrowed across an await.
         let (outcome, saving) = {
             let outcome = work(self.ctx()).await;
+            // A blocking call has its answer by the end of this block.
+            let _share = match &outcome {
+                Ok(Outcome::Done(value)) if mode == Mode::Blocking => {
+                    self.scope().driver().budget.share(measure(value).unwrap_or(0))
+                }
+                _ => None,
+            };
             let ending = self.0.record(outcome.as_ref().map(Outcome::encoded));
             (outcome, ending.submit(mode))
         };

@@ -22,8 +22,12 @@ const LONGEST_GATHERING: Duration = Duration::from_millis(1);
 /// within a sync's time are better served by the next one.
 const TURNAROUND: Duration = Duration::from_micros(5);
 
+/// A store copies a group's results as it writes them, so this bounds its memory.
+const GROUP_BYTES: usize = 16 << 20;
+
 struct Job {
     ops: usize,
+    bytes: usize,
     /// `None` if nobody waits.
     slot: Option<Arc<Slot>>,
     /// Whether it is enough for other handles to see it.
@@ -59,6 +63,21 @@ struct Queue {
     gathering_time: Duration,
     draining: bool,
     closed: bool,
+}
+
+impl Queue {
+    /// The oldest jobs, as many as fit in a group and at least one, and their operations.
+    fn take_group(&mut self) -> (Vec<Op>, Vec<Job>) {
+        let mut bytes = 0;
+        let overflows = |job: &Job| {
+            bytes += job.bytes;
+            bytes > GROUP_BYTES
+        };
+        let count = self.jobs.iter().position(overflows).map_or(self.jobs.len(), |at| at.max(1));
+        let later_ops = self.ops.split_off(self.jobs[..count].iter().map(|job| job.ops).sum());
+        let later_jobs = self.jobs.split_off(count);
+        (std::mem::replace(&mut self.ops, later_ops), std::mem::replace(&mut self.jobs, later_jobs))
+    }
 }
 
 /// [`Store::apply`](crate::store::Store::apply), which is all of the store that this needs.
@@ -181,8 +200,9 @@ impl Committer {
     /// Gives what the caller is to do while it waits, if it can block.
     fn enqueue(&self, mut ops: Vec<Op>, slot: Option<Arc<Slot>>, skip_sync: bool) -> Option<Duty> {
         let can_lead = slot.as_ref().is_some_and(|slot| slot.can_lead());
+        let bytes = ops.iter().map(Op::payload_len).sum();
         let mut queue = self.queue.lock();
-        queue.jobs.push(Job { ops: ops.len(), slot, skip_sync });
+        queue.jobs.push(Job { ops: ops.len(), bytes, slot, skip_sync });
         if queue.ops.is_empty() {
             std::mem::swap(&mut queue.ops, &mut ops);
         } else {
@@ -238,7 +258,7 @@ impl Committer {
 
     fn lead(&self) {
         let mut queue = self.queue.lock();
-        let (mut ops, jobs) = (std::mem::take(&mut queue.ops), std::mem::take(&mut queue.jobs));
+        let (mut ops, jobs) = queue.take_group();
         let skip_sync = jobs.iter().all(|job| job.skip_sync);
         let orphans = if skip_sync { 0 } else { queue.orphans.len() };
         ops.splice(..0, queue.orphans.drain(..orphans));

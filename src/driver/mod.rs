@@ -1,5 +1,6 @@
 //! All of a handle's threads, and the way that callers reach its store.
 
+mod budget;
 mod commit;
 #[cfg(test)]
 mod interleavings;
@@ -20,6 +21,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use self::budget::Budget;
 pub(crate) use self::commit::{Committer, Reply};
 pub(crate) use self::janitor::{Alarm, Janitor, Reporter, report};
 pub(crate) use self::mode::{Mode, block_on};
@@ -47,6 +49,7 @@ pub(crate) struct Driver {
     pub tallies: Arc<Tallies>,
     pub signals: Signals,
     pub holds: Holds,
+    pub budget: Arc<Budget>,
     pub reporter: Option<Reporter>,
     committer: Arc<Committer>,
     threads: Option<(Janitor, JoinHandle<()>)>,
@@ -88,6 +91,7 @@ impl Driver {
             tallies,
             signals: Signals::default(),
             holds: Holds::default(),
+            budget: Arc::default(),
             reporter,
             committer,
             threads: Some((janitor, helper)),

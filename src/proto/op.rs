@@ -111,6 +111,18 @@ impl Op {
         })
     }
 
+    /// The bytes of the user's data that it carries.
+    pub(crate) fn payload_len(&self) -> usize {
+        match &self.action {
+            Action::Accept(_, Some(payload))
+            | Action::Claim(_, Some(payload))
+            | Action::Settle(_, payload)
+            | Action::Fail(payload)
+            | Action::Step { result: payload, .. } => payload.bytes.len(),
+            _ => 0,
+        }
+    }
+
     pub(crate) fn may_add_key(&self) -> bool {
         matches!(self.action, Action::Claim(..) | Action::Accept(..))
     }

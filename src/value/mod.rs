@@ -6,6 +6,7 @@ mod json;
 mod nesting;
 mod payload;
 
+pub(crate) use nesting::check as measure;
 pub use payload::IntoPayload;
 
 use crate::error::Error;

@@ -1,4 +1,7 @@
-//! Measures how deeply a value nests, so that no later walk of it can overflow the stack.
+//! Measures how deeply a value nests, so that no later walk of it can overflow the stack, and
+//! roughly how large it is.
+
+use std::cell::Cell;
 
 use serde::ser::{self, Serialize};
 
@@ -8,20 +11,31 @@ use crate::error::{Error, Result};
 pub(super) const MAX_DEPTH: usize = 128;
 pub(super) const TOO_DEEP: Error = Error::TooDeep { limit: MAX_DEPTH };
 
-pub(super) fn check<T: Serialize + ?Sized>(value: &T) -> Result<()> {
-    value.serialize(Depth::default()).map_err(|error| *error.0)
+/// Gives about as many bytes as its encoding will have.
+pub(crate) fn check<T: Serialize + ?Sized>(value: &T) -> Result<usize> {
+    let size = Cell::new(0);
+    value.serialize(Depth { containers: 0, wrappers: 0, size: &size }).map_err(|error| *error.0)?;
+    Ok(size.get())
 }
 
 type Walk<T = ()> = Result<T, WalkError>;
 
-#[derive(Clone, Copy, Default)]
-struct Depth {
+#[derive(Clone, Copy)]
+struct Depth<'a> {
+    size: &'a Cell<usize>,
     containers: usize,
     /// Options and newtypes leave no level in the encoding, but can recurse all the same.
     wrappers: usize,
 }
 
-impl Depth {
+impl Depth<'_> {
+    #[inline]
+    #[expect(clippy::unnecessary_wraps, reason = "it ends a serializer's method")]
+    fn leaf(self, bytes: usize) -> Walk {
+        self.size.set(self.size.get().saturating_add(1 + bytes));
+        Ok(())
+    }
+
     #[inline]
     fn deeper(mut self, containers: usize, wrappers: usize) -> Walk<Self> {
         self.containers += containers;
@@ -37,7 +51,7 @@ macro_rules! leaves {
     ($($method:ident($($arg:ty),*))*) => {$(
         #[inline]
         fn $method(self, $(_: $arg),*) -> Walk {
-            Ok(())
+            self.leaf(1)
         }
     )*};
 }
@@ -53,7 +67,7 @@ macro_rules! containers {
 
 type Label = &'static str;
 
-impl ser::Serializer for Depth {
+impl ser::Serializer for Depth<'_> {
     type Ok = ();
     type Error = WalkError;
     type SerializeSeq = Self;
@@ -65,7 +79,7 @@ impl ser::Serializer for Depth {
     type SerializeStructVariant = Self;
 
     leaves! {
-        serialize_bool(bool) serialize_char(char) serialize_str(&str) serialize_bytes(&[u8])
+        serialize_bool(bool) serialize_char(char)
         serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_i128(i128)
         serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
         serialize_f32(f32) serialize_f64(f64) serialize_none() serialize_unit()
@@ -77,6 +91,15 @@ impl ser::Serializer for Depth {
         serialize_map(Option<usize>) serialize_struct(Label, usize)
         serialize_tuple_variant(Label, u32, Label, usize)
         serialize_struct_variant(Label, u32, Label, usize)
+    }
+
+    #[inline]
+    fn serialize_str(self, text: &str) -> Walk {
+        self.leaf(text.len())
+    }
+
+    fn serialize_bytes(self, bytes: &[u8]) -> Walk {
+        self.leaf(bytes.len())
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Walk {
@@ -104,7 +127,7 @@ impl ser::Serializer for Depth {
 
 macro_rules! members {
     ($($trait:ident { $($method:ident($($arg:ty)?))* })*) => {$(
-        impl ser::$trait for Depth {
+        impl ser::$trait for Depth<'_> {
             type Ok = ();
             type Error = WalkError;
 

@@ -17,8 +17,7 @@ impl Payload {
     ///
     /// [`Error::Encode`] if the value's `Serialize` fails, and [`Error::TooDeep`] past 128 levels.
     pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
-        nesting::check(value)?;
-        let mut bytes = Vec::with_capacity(256);
+        let mut bytes = Vec::with_capacity(64 + nesting::check(value)?);
         // serde decodes flattened and untagged values as human-readable, whatever the format.
         let mut encoder =
             rmp_serde::Serializer::new(&mut bytes).with_struct_map().with_human_readable();
@@ -132,11 +131,21 @@ pub trait IntoPayload {
     ///
     /// As for [`Payload::encode`].
     fn into_payload(self) -> Result<Payload>;
+
+    /// About how much new memory encoding it will take.
+    #[doc(hidden)]
+    fn cost(&self) -> usize {
+        0
+    }
 }
 
 impl<T: Serialize + ?Sized> IntoPayload for &T {
     fn into_payload(self) -> Result<Payload> {
         Payload::encode(self)
+    }
+
+    fn cost(&self) -> usize {
+        nesting::check(*self).unwrap_or(0)
     }
 }
 

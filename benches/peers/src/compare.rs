@@ -26,7 +26,8 @@ const USUAL: &[Row] = &[
     ("8 processes", |it, time| is_shareable(it).then(|| it.processes(8, false, time).0)),
     ("8 processes, a 5 ms sync", |it, time| {
         // Redis syncs in its server, which this cannot slow.
-        let (rate, cores) = (is_shareable(it) && it.name != "Redis").then(|| it.processes(8, true, time))?;
+        let (rate, cores) =
+            (is_shareable(it) && it.name != "Redis").then(|| it.processes(8, true, time))?;
         eprintln!("{}: {:.1}% of a core", it.name, 100.0 * cores);
         Some(rate)
     }),
@@ -73,7 +74,8 @@ fn time_for(name: &str) -> Duration {
 
 pub fn run(wanted: Wanted<'_>) {
     let chosen = std::env::var("STORES").ok();
-    let is_chosen = |name: &&str| *name == OURS || chosen.as_ref().is_none_or(|it| it.contains(name));
+    let is_chosen =
+        |name: &&str| *name == OURS || chosen.as_ref().is_none_or(|it| it.contains(name));
     let names: Vec<_> = ALL.into_iter().filter(is_chosen).collect();
     println!("| thousands a second | {} | ratio | floor |", names.join(" | "));
     println!("|---|{}", "--:|".repeat(names.len() + 2));
@@ -92,7 +94,8 @@ pub fn run(wanted: Wanted<'_>) {
             subject.fill_to(keys);
         }
         for &(row, workload) in rows {
-            let figures = alternate(&mut subjects, |subject| workload(subject, time_for(subject.name)));
+            let figures =
+                alternate(&mut subjects, |subject| workload(subject, time_for(subject.name)));
             bars.extend(report(row, &names, &figures));
         }
     }
@@ -100,17 +103,24 @@ pub fn run(wanted: Wanted<'_>) {
 }
 
 /// Prints a row. The figures are ours, the peers' and the floors'.
-fn report(row: &'static str, names: &[&'static str], figures: &[Option<Figure>]) -> Option<chart::Bar> {
+fn report(
+    row: &'static str,
+    names: &[&'static str],
+    figures: &[Option<Figure>],
+) -> Option<chart::Bar> {
     let (stores, floors) = figures.split_at(names.len());
     let ours = stores[0].unwrap().median;
     // Replays are held against the store with the same kind of cache.
     let is_rival = |name| name != OURS && (name == "RocksDB" || !row.starts_with("replays"));
     let rivals = names.iter().zip(stores).filter(|(name, _)| is_rival(**name));
-    let rivals = rivals.filter_map(|(&peer, figure)| Some(chart::Bar { row, peer, ratio: ours / (*figure)?.median }));
+    let rivals = rivals.filter_map(|(&peer, figure)| {
+        Some(chart::Bar { row, peer, ratio: ours / (*figure)?.median })
+    });
     let bar = rivals.min_by(|a, b| a.ratio.total_cmp(&b.ratio));
     let floor = floors.iter().flatten().max_by(|a, b| a.median.total_cmp(&b.median)).unwrap();
 
-    let cells: Vec<_> = stores.iter().map(|it| it.map(|it| it.to_string()).unwrap_or_default()).collect();
+    let cells: Vec<_> =
+        stores.iter().map(|it| it.map(|it| it.to_string()).unwrap_or_default()).collect();
     let ratio = bar.as_ref().map(|bar| format!("{:.2}", bar.ratio)).unwrap_or_default();
     println!("| {row} | {} | {ratio} | {floor} |", cells.join(" | "));
     bar

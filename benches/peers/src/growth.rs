@@ -73,9 +73,9 @@ fn ten_million(directory: &Path) {
         child.tell("cycles 0.3 256");
         child.answer();
         child.tell(format_args!("memory {keys}"));
-        let (memory, limit) = (child.answer() as u64 >> 20, (16 * keys >> 20) + 128);
+        let memory = child.answer() as u64 >> 20;
         println!(
-            "{keys} keys: peak memory {memory} MiB (goal {limit}); disk {:.2} times the data",
+            "{keys} keys: peak memory {memory} MiB; disk {:.2} times the data",
             disk as f64 / (keys * USER_BYTES) as f64
         );
     }

@@ -24,7 +24,9 @@ fn main() {
     if suite == "child" {
         return child::main(rest);
     }
-    let wanted = |row: &str| rest.first().is_none_or(|filter| filter.split('|').any(|part| row.contains(part)));
+    let wanted = |row: &str| {
+        rest.first().is_none_or(|filter| filter.split('|').any(|part| row.contains(part)))
+    };
     let suites: [(_, fn(Wanted<'_>)); 3] =
         [("peers", compare::run), ("growth", growth::run), ("wide", wide::run)];
     assert!(suite.is_empty() || suites.iter().any(|(name, _)| *name == suite), "no such suite");

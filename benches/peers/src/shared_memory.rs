@@ -18,7 +18,8 @@ pub unsafe fn map<T>(file: &File) -> &'static T {
     let access = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: the mapping is checked, is aligned to a page, and is never unmapped.
     unsafe {
-        let page = libc::mmap(std::ptr::null_mut(), PAGE, access, libc::MAP_SHARED, file.as_raw_fd(), 0);
+        let page =
+            libc::mmap(std::ptr::null_mut(), PAGE, access, libc::MAP_SHARED, file.as_raw_fd(), 0);
         assert_ne!(page, libc::MAP_FAILED);
         &*page.cast()
     }
@@ -27,7 +28,9 @@ pub unsafe fn map<T>(file: &File) -> &'static T {
 pub fn sleep_while(word: &AtomicU32, value: u32, timeout: Duration) {
     let timeout = libc::timespec { tv_sec: 0, tv_nsec: timeout.subsec_nanos().into() };
     // SAFETY: both pointers are to live values.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, &raw const timeout) };
+    unsafe {
+        libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, &raw const timeout)
+    };
 }
 
 pub fn wake_all(word: &AtomicU32) {

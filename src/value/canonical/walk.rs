@@ -10,8 +10,8 @@ type Walk<T = ()> = Result<T, WalkError>;
 type Label = &'static str;
 
 pub(in crate::value) fn walk<T: Serialize + ?Sized>(value: &T, rules: Rules) -> Result<Canon> {
-    nesting::check(value)?;
-    let mut canon = Canon { rules, bytes: Vec::with_capacity(256), ..Canon::default() };
+    let bytes = Vec::with_capacity(256 + nesting::check(value)?);
+    let mut canon = Canon { bytes, rules, ..Canon::default() };
     value.serialize(&mut canon).map_err(|error| *error.0)?;
     Ok(canon)
 }

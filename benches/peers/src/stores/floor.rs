@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 use super::{Caller, Shape, Store};
-use crate::slow_disk::IS_SLOW;
 use crate::shared_memory::{self, sleep_while, wake_all};
+use crate::slow_disk::IS_SLOW;
 
 /// A fingerprint, a state and a time, as in the peers' rows.
 const OVERHEAD: usize = 41;
@@ -38,10 +38,13 @@ pub struct Floor {
 }
 
 pub fn open(path: &Path, share: u32) -> Floor {
-    let open = |name| OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path.join(name));
+    let open = |name| {
+        OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path.join(name))
+    };
     let file = open("data").unwrap();
     if file.metadata().unwrap().len() == 0 {
-        (0..(LOG + TABLE) / 4096).for_each(|page| file.write_all_at(&[1; 4096], page * 4096).unwrap());
+        (0..(LOG + TABLE) / 4096)
+            .for_each(|page| file.write_all_at(&[1; 4096], page * 4096).unwrap());
         file.sync_all().unwrap();
     }
     // SAFETY: a `Group` is made of atomic integers.
@@ -93,7 +96,8 @@ impl Caller for FloorCaller {
             && synced < mine
         {
             let waiting = group.arrived.load(SeqCst) - synced;
-            let is_due = waiting * self.floor.share >= group.callers.load(SeqCst) || started.elapsed() > patience;
+            let is_due = waiting * self.floor.share >= group.callers.load(SeqCst)
+                || started.elapsed() > patience;
             if is_due && group.is_led.swap(1, SeqCst) == 0 {
                 self.lead();
             } else if is_slow {

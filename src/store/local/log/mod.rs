@@ -176,7 +176,7 @@ impl Log {
             let is_shared = writer.shared_syncs_left > 0;
             writer.shared_syncs_left = writer.shared_syncs_left.saturating_sub(1);
             let synced = if is_shared {
-                durable::sync_with_others(&self.storage, tail)
+                durable::sync_with_others(&self.storage, tail, &mut writer.pace)
             } else {
                 durable::sync(&self.storage, tail.position)
             };

@@ -5,6 +5,7 @@ use std::time::Duration;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::catch_up;
+use super::durable::Pace;
 use super::storage::Storage;
 use crate::error::{Error, Result};
 use crate::proto::{Millis, Timeline};
@@ -23,6 +24,7 @@ pub(super) struct Writer {
     /// How far the journal is known to be durable.
     pub synced: Position,
     pub shared_syncs_left: u32,
+    pub pace: Pace,
     /// The disk had no room to extend the current segment's file. The next file may have some.
     pub cannot_grow: bool,
     pub has_told_time: bool,
