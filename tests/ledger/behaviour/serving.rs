@@ -29,7 +29,7 @@ fn serve(
         let handle = Arc::new(handle);
         let handle = move |ctx| {
             let handle = handle.clone();
-            async move { handle(ctx) }
+            async move { tokio::task::block_in_place(|| handle(ctx)) }
         };
         let task = async move { served.serve_async(tokio::spawn, concurrency, handle).await };
         runtime.block_on(runtime.spawn(task)).unwrap()
