@@ -11,9 +11,6 @@ use crate::store::postgres::schema::{
     Change, Id, Refile, Row, Rows, bind_columns, bind_row, column, id_of, lane_of, weight,
 };
 
-/// Some of the doubts that a take finds may turn out to have no attempts left.
-const SPARE_DOUBTS: i64 = 32;
-
 /// What both give.
 pub(super) struct Reply {
     pub rows: Rows,
@@ -36,7 +33,10 @@ pub(super) fn count(count: usize) -> i32 {
 }
 
 /// Locks and reads the rows that `ops` could touch, and draws a number for each step on them.
-pub(super) fn lock<'a>(link: &Link, ids: &'a [Id], ops: &'a [Op]) -> Query<'a> {
+///
+/// Some of the doubts that a take finds may have no attempts left, so it locks a few more than it
+/// needs, and many more if the last take `met_spent` ones.
+pub(super) fn lock<'a>(link: &Link, ids: &'a [Id], ops: &'a [Op], met_spent: bool) -> Query<'a> {
     let (mut marks, mut held_queues, mut held_tickets) = (Vec::new(), Vec::new(), Vec::new());
     // The offers to look among, as a scope, whether they are inner, and whether they are doubts.
     let mut parts = BTreeMap::<(&[u8], bool, bool), i64>::new();
@@ -60,10 +60,11 @@ pub(super) fn lock<'a>(link: &Link, ids: &'a [Id], ops: &'a [Op]) -> Query<'a> {
             }
         }
     }
+    let spare_doubts = if met_spent { 256 } else { 3 };
     // Takes from different scopes can compete for the same items, if one of them is nested.
     let overlap = parts.keys().any(|&(_, is_inner, _)| is_inner);
     let limit = |(&(.., is_doubt), &most): (&(&[u8], bool, bool), &i64)| {
-        (if overlap { taken } else { most }) + if is_doubt { SPARE_DOUBTS } else { 0 }
+        (if overlap { taken } else { most }) + if is_doubt { spare_doubts } else { 0 }
     };
     Query::new("SELECT * FROM @.lock_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)")
         .bind(link.ledger_id)

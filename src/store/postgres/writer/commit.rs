@@ -147,7 +147,7 @@ impl Commit<'_> {
     fn under_locks(&mut self, connection: &mut Connection) -> Result<Answers, Fault> {
         let (link, asked) = (self.link, Moment::now());
         self.ids.iter().for_each(|id| self.memory.forget(id));
-        let lock = calls::lock(link, &self.ids, self.group.ops);
+        let lock = calls::lock(link, &self.ids, self.group.ops, self.memory.met_spent);
         let Reply { rows, wall, numbers } = Reply::read(connection.begin(lock)?)?;
         let (now, mut numbers) = (link.time.hear(wall, asked)?, numbers.unwrap_or_default());
         let read = rows.values().map(|row| row.size() as u64).sum();
@@ -161,6 +161,7 @@ impl Commit<'_> {
             numbers.extend(only(connection.query(more)?)?.try_get::<_, Vec<i64>>(0)?);
             draft = Draft::new(link, self.group, &rows, now, Numbers::Drawn(&numbers));
         }
+        self.memory.met_spent = draft.sets_aside;
         for (id, row) in rows.into_iter().filter(|(_, row)| row.is_absent()) {
             // This deletes the row that stood in for an absent key.
             draft.written.entry(id).or_insert(row);

@@ -30,6 +30,8 @@ pub(super) struct Draft {
     pub draws: usize,
     /// The ids of the marks that it took not to exist.
     pub unmarked: Vec<Id>,
+    /// Whether a take found doubts that cannot be retried.
+    pub sets_aside: bool,
     /// Whether it is of no use: its numbers ran out, or it needs its rows to be locked.
     pub is_void: bool,
 }
@@ -173,19 +175,19 @@ impl Drafter<'_> {
 
     fn step_queue(&mut self, op: &Op, selection: Selection) -> Result<Answer> {
         let selected = self.select(op.name.view(), selection);
-        let written = self.draft.written.len();
+        let mut sets_aside = false;
         let steps = selected.into_iter().map(|name| {
-            let name = name?;
-            self.step(name.view(), op).map(|answer| (name, answer))
+            let (name, written) = (name?, self.draft.written.len());
+            let answer = self.step(name.view(), op)?;
+            sets_aside |= matches!(answer, Answer::Nothing) && self.draft.written.len() > written;
+            Ok((name, answer))
         });
-        Ok(match (queue::gather(selection, steps)?, selection) {
-            // Every candidate was out of attempts and is set aside. There may be more behind them.
-            (Answer::Taken(taken), Selection::Due { .. })
-                if taken.is_empty() && self.draft.written.len() > written =>
-            {
-                Answer::Later
-            }
-            (answer, _) => answer,
+        let answer = queue::gather(selection, steps)?;
+        self.draft.sets_aside |= sets_aside;
+        Ok(match answer {
+            // There may be more behind the candidates that were set aside.
+            Answer::Taken(taken) if taken.is_empty() && sets_aside => Answer::Later,
+            answer => answer,
         })
     }
 

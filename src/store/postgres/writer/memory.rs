@@ -11,6 +11,8 @@ pub(super) struct Memory {
     pub serial: i64,
     /// When that commit was begun, if it was sent and never answered.
     pub unanswered: Option<Moment>,
+    /// Whether the last take set doubts aside.
+    pub met_spent: bool,
     /// The rows of the keys that this handle holds, as it wrote them.
     held: HashMap<Id, Row>,
     held_bytes: usize,
