@@ -100,11 +100,9 @@ impl Ledger {
     }
 
     async fn backup_in(&self, mode: Mode, to: &Path) -> Result<u64> {
-        let (to, options) = (to.to_owned(), self.0.options.clone());
-        self.with_store(mode, move |store| {
-            local::import(&to, options.store_options()?, options.directory, store.export()?)
-        })
-        .await
+        let (to, (options, directory)) = (to.to_owned(), self.0.copying.clone());
+        self.with_store(mode, move |store| local::import(&to, options, directory, store.export()?))
+            .await
     }
 
     /// Copies what is intact in a damaged ledger, which nobody has open, into a new directory.

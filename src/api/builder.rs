@@ -228,7 +228,7 @@ impl Builder {
             driver: Driver::start(store, settings)?,
             policy: Arc::new(self.policy.clone()),
             max_payload: self.max_payload,
-            options: self,
+            copying: (self.store_options()?, self.directory),
             temporary,
         })))
     }

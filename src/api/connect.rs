@@ -141,10 +141,8 @@ impl Ledger {
     }
 
     async fn copy_to_postgres_in(&self, mode: Mode, url: String) -> Result<u64> {
-        let builder = self.0.options.clone();
-        self.with_store(mode, move |store| {
-            postgres::import(&url, &builder.store_options()?, || store.export())
-        })
-        .await
+        let options = self.0.copying.0.clone();
+        self.with_store(mode, move |store| postgres::import(&url, &options, || store.export()))
+            .await
     }
 }

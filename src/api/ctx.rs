@@ -1,76 +1,52 @@
 //! What running work can see and do, short of settling its key.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Scope;
-use super::hold::savable;
+use super::held::{Held, savable};
 use crate::driver::{Mode, block_on};
 use crate::error::{Error, Result};
-use crate::proto::{Action, Grant, MAX_STEPS, Name, Op, Payload, Terms, Ticket, millis};
+use crate::proto::{Action, MAX_STEPS, Op, Payload, Terms, millis};
 use crate::value::IntoPayload;
 
 const MAX_STEP_NAME: usize = 128;
 
 /// One attempt at a key, as its work sees it. It is cheap to clone, and cannot settle the key.
 #[derive(Clone)]
-pub struct Ctx(Arc<Parts>);
-
-struct Parts {
-    scope: Scope,
-    name: Name,
-    ticket: Ticket,
-    attempt: u32,
-    token: u64,
-    terms: Terms,
-    request: Option<Payload>,
-    steps: Mutex<Vec<(String, Payload)>>,
-    downstream_key: OnceLock<String>,
+pub struct Ctx {
+    pub(super) scope: Scope,
+    pub(super) held: Arc<Held>,
 }
 
 impl Ctx {
-    pub(super) fn new(scope: Scope, name: Name, ticket: Ticket, grant: Grant) -> Self {
-        Self(Arc::new(Parts {
-            scope,
-            name,
-            ticket,
-            attempt: grant.attempt,
-            token: grant.token,
-            terms: grant.terms,
-            request: grant.request,
-            steps: Mutex::new(grant.steps),
-            downstream_key: OnceLock::new(),
-        }))
-    }
-
     pub(super) fn op(&self, action: Action) -> Op {
-        self.0.scope.op_under(self.0.ticket, self.0.name.clone(), action)
+        self.scope.op_under(self.held.ticket, self.held.name.clone(), action)
     }
 
     /// The key.
     pub fn key(&self) -> &[u8] {
-        self.0.name.view().key()
+        self.held.name.view().key()
     }
 
     /// The scope that holds it.
     pub fn scope(&self) -> &Scope {
-        &self.0.scope
+        &self.scope
     }
 
     /// The attempt's number, from 1. It starts again once the key has been absent.
     pub fn attempt(&self) -> u32 {
-        self.0.attempt
+        self.held.attempt
     }
 
     /// A fencing token, greater than that of every earlier attempt in this ledger. A system that
     /// remembers the greatest token it has seen can refuse a stale holder.
     pub fn token(&self) -> u64 {
-        self.0.token
+        self.held.token
     }
 
     /// An idempotency key to send to the outside system, in the form of a UUID.
@@ -81,22 +57,22 @@ impl Ctx {
     ///
     /// Two applications that share an account there must differ in their scopes or keys.
     pub fn downstream_key(&self) -> &str {
-        self.0.downstream_key.get_or_init(|| self.downstream_key_for(""))
+        self.held.downstream_key.get_or_init(|| self.downstream_key_for(""))
     }
 
     /// A [downstream key](Self::downstream_key) for one of several calls that the work makes.
     pub fn downstream_key_for(&self, step: &str) -> String {
         let Terms { downstream, fingerprint, .. } = self.terms();
-        downstream.key(self.0.name.view(), fingerprint, step).text()
+        downstream.key(self.held.name.view(), fingerprint, step).text()
     }
 
     pub(crate) fn terms(&self) -> &Terms {
-        &self.0.terms
+        &self.held.terms
     }
 
     /// The request that was [stored](crate::Request::stored) with the key.
     pub fn request(&self) -> Option<&Payload> {
-        self.0.request.as_ref()
+        self.held.request.as_ref()
     }
 
     /// Decodes the request that was [stored](crate::Request::stored) with the key.
@@ -177,13 +153,13 @@ impl Ctx {
     ///
     /// As for [`Payload::decode`]. The step is done all the same.
     pub fn saved_step<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let steps = self.0.steps.lock();
+        let steps = self.held.steps.lock();
         steps.iter().find(|(saved, _)| saved == name).map(|(_, result)| result.decode()).transpose()
     }
 
     /// The name of the last step that was saved.
     pub fn recovery_point(&self) -> Option<String> {
-        self.0.steps.lock().last().map(|(name, _)| name.clone())
+        self.held.steps.lock().last().map(|(name, _)| name.clone())
     }
 
     /// Durably records that the step `name` is done. A reconcile hook can do this for a step that
@@ -229,7 +205,7 @@ impl Ctx {
     /// The bytes left for a step's result. Checked before the step runs, while refusing is free.
     fn room_for_step(&self, name: &str) -> Result<usize> {
         Error::check_size("step's name in bytes", name.len(), MAX_STEP_NAME)?;
-        let steps = self.0.steps.lock();
+        let steps = self.held.steps.lock();
         let others = steps.iter().filter(|(saved, _)| saved != name);
         Error::check_size("number of recovery points", others.clone().count() + 1, MAX_STEPS)?;
         let used: usize = others.map(|(_, result)| result.bytes.len()).sum();
@@ -242,7 +218,7 @@ impl Ctx {
         let limit = self.scope().ledger().max_payload();
         self.apply(mode, Action::Step { name: name.to_owned(), result: result.clone(), limit })
             .await?;
-        let mut steps = self.0.steps.lock();
+        let mut steps = self.held.steps.lock();
         steps.retain(|(saved, _)| saved != name);
         steps.push((name.to_owned(), result));
         unsaved.map_or(Ok(()), |why| Err(Error::ResultNotSaved(why)))
@@ -256,8 +232,8 @@ impl Ctx {
 impl fmt::Debug for Ctx {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Ctx")
-            .field("attempt", &self.0.attempt)
-            .field("token", &self.0.token)
+            .field("attempt", &self.held.attempt)
+            .field("token", &self.held.token)
             .finish_non_exhaustive()
     }
 }

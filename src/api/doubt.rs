@@ -5,10 +5,10 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use super::hold::Hold;
-use super::{Attempt, Claim, Ctx, UNEXPECTED};
+use super::{Attempt, Ctx, UNEXPECTED};
 use crate::driver::{Mode, block_on};
 use crate::error::Result;
-use crate::proto::{Action, Cause, Millis, Payload, Status, Verdict};
+use crate::proto::{Action, Answer, Cause, Millis, Payload, Status, Verdict};
 use crate::value::IntoPayload;
 
 /// A key in doubt, held by one caller at a time so that it can ask the outside system.
@@ -139,8 +139,10 @@ impl Doubt {
         let op = self.hold.hand_over(Action::Retry);
         let scope = self.scope();
         let (op, answer) = scope.driver().ask_one(mode, op).await;
-        match scope.claim_from(mode, &op, answer?)? {
-            Claim::Granted(attempt) => Ok(attempt),
+        match answer? {
+            Answer::Granted(grant) => {
+                Ok(Attempt(Hold::new(scope, mode, op.name, op.ticket, grant)))
+            }
             _ => Err(UNEXPECTED),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::held::{Held, savable};
 use super::{Ctx, Outcome, Scope, UNEXPECTED};
 use crate::driver::{Mode, block_on};
 use crate::error::{Error, Result};
@@ -28,7 +29,11 @@ pub(super) struct Hold {
 impl Hold {
     pub(super) fn new(scope: &Scope, mode: Mode, name: Name, ticket: Ticket, grant: Grant) -> Self {
         scope.driver().holds.add();
-        Self { ctx: Ctx::new(scope.clone(), name, ticket, grant), mode, stage: Stage::Idle }
+        Self {
+            ctx: Ctx { scope: scope.clone(), held: Arc::new(Held::new(name, ticket, grant)) },
+            mode,
+            stage: Stage::Idle,
+        }
     }
 
     /// For a doubt that was reported without being handed over, so there is nothing to end.
@@ -84,20 +89,6 @@ impl Hold {
     pub(super) fn hand_over(&mut self, action: Action) -> Op {
         self.stage = Stage::Ended;
         self.ctx.op(action)
-    }
-}
-
-/// The payload, or else a mark that there is none, and why.
-pub(super) fn savable(
-    payload: Result<Payload>,
-    what: &'static str,
-    limit: usize,
-) -> (Payload, Option<Box<Error>>) {
-    match payload
-        .and_then(|payload| Error::check_size(what, payload.bytes.len(), limit).map(|()| payload))
-    {
-        Ok(payload) => (payload, None),
-        Err(error) => (Payload::unavailable(), Some(Box::new(error))),
     }
 }
 

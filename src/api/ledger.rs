@@ -1,15 +1,13 @@
 //! The handle that everything else comes from.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Builder;
 use crate::driver::{Driver, Mode, block_on};
 use crate::error::Result;
 use crate::proto::Policy;
-use crate::store::Store;
+use crate::store::{DirectoryOptions, Options, Store};
 
 /// An open ledger.
 ///
@@ -37,7 +35,8 @@ pub(super) struct Shared {
     pub driver: Driver,
     pub policy: Arc<Policy>,
     pub max_payload: usize,
-    pub options: Builder,
+    /// What a copy of the ledger is made with.
+    pub copying: (Options, DirectoryOptions),
     /// After the driver, so that the files are closed before they are removed.
     pub temporary: Option<tempfile::TempDir>,
 }
@@ -52,50 +51,6 @@ impl Drop for Shared {
 }
 
 impl Ledger {
-    /// The options, at their defaults.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
-    /// Opens the ledger in the directory `path`, and makes it first if there is none.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Builder::open`].
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::builder().open(path)
-    }
-
-    /// The async form of [`open`](Self::open).
-    #[expect(clippy::missing_errors_doc)]
-    pub async fn open_async(path: impl AsRef<Path>) -> Result<Self> {
-        Self::builder().open_async(path).await
-    }
-
-    /// Opens the ledger in the directory `path`, and never makes one.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Builder::open_existing`].
-    pub fn open_existing(path: impl AsRef<Path>) -> Result<Self> {
-        Self::builder().open_existing(path)
-    }
-
-    /// The async form of [`open_existing`](Self::open_existing).
-    #[expect(clippy::missing_errors_doc)]
-    pub async fn open_existing_async(path: impl AsRef<Path>) -> Result<Self> {
-        Self::builder().open_existing_async(path).await
-    }
-
-    /// A new ledger for a test, which is deleted when the last handle is dropped.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Builder::open`].
-    pub fn temporary() -> Result<Self> {
-        Self::builder().temporary()
-    }
-
     /// The largest result or stored request that this handle saves, in bytes.
     pub fn max_payload(&self) -> usize {
         self.0.max_payload

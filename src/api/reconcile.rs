@@ -1,45 +1,16 @@
 //! Resolving doubts by asking the outside system.
 
 use std::panic::AssertUnwindSafe;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_lite::FutureExt;
 
+use super::hook::{Asked, Hook, Resolution};
 use super::{Claim, Ctx, Doubt, Scope};
 use crate::driver::{Alarm, Janitor, Mode, block_on, report};
 use crate::error::{Error, Result};
-use crate::proto::{Action, Millis, NEVER, Op, Payload, Verdict, millis};
-use crate::value::IntoPayload;
-
-/// What a reconcile hook found out.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Resolution {
-    /// The work happened. Made by [`complete`](Self::complete).
-    Complete(Result<Payload>),
-    /// The work met a final no. Made by [`refuse`](Self::refuse).
-    Refuse(Result<Payload>),
-    /// The work did not happen, or is safe to repeat. A caller who is claiming gets the next
-    /// attempt; in a pass, the key is freed as by [`Doubt::did_not_happen`], unless it has had
-    /// [all its attempts](Scope::max_deliveries).
-    Retry,
-    /// It is still unknown, so the key stays in doubt.
-    Hold,
-}
-
-impl Resolution {
-    /// The work happened, with the result that every retry will get.
-    pub fn complete(result: impl IntoPayload) -> Self {
-        Self::Complete(result.into_payload())
-    }
-
-    /// The work met a final no, for the reason that every retry will get.
-    pub fn refuse(reason: impl IntoPayload) -> Self {
-        Self::Refuse(reason.into_payload())
-    }
-}
+use crate::proto::{Action, Millis, NEVER, Op, Verdict, millis};
 
 /// What a pass over a scope's doubts did with them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,16 +33,6 @@ pub struct Reconciled {
 #[must_use = "dropping it stops the passes"]
 pub struct Reconciler {
     _thread: Janitor,
-}
-
-/// `None` is the hook's failure.
-type Asked = Pin<Box<dyn Future<Output = Option<Resolution>> + Send>>;
-
-pub(super) struct Hook {
-    min_age: Duration,
-    /// An async hook may need the runtime that its caller is on.
-    mode: Mode,
-    ask: Box<dyn Fn(Mode, Ctx) -> Asked + Send + Sync>,
 }
 
 impl Scope {
@@ -149,7 +110,11 @@ impl Scope {
         self.with(|parts| {
             let policy = Arc::make_mut(&mut parts.policy);
             (policy.retry_cap, policy.retry_window) = (None, None);
-            parts.hook = Some(Arc::new(Hook { min_age, mode, ask: Box::new(ask) }));
+            parts.hook = Some(Arc::new(Hook {
+                min_age,
+                mode,
+                ask: Box::new(move |mode, scope, held| ask(mode, Ctx { scope, held })),
+            }));
         })
     }
 
@@ -286,7 +251,9 @@ impl Scope {
             return Some(Resolution::Hold);
         };
         // One doubt that makes the hook panic must not end every pass at the same place.
-        let asked = AssertUnwindSafe(async { (hook.ask)(mode, Ctx::clone(doubt)).await });
+        let asked = AssertUnwindSafe(async {
+            (hook.ask)(mode, doubt.scope().clone(), doubt.held.clone()).await
+        });
         let resolution = asked.catch_unwind().await.ok().flatten();
         if resolution.is_none() {
             tracing::warn!(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Ledger;
-use super::reconcile::Hook;
+use super::hook::Hook;
 use crate::driver::{Driver, Tally};
 use crate::error::{Error, Result};
 use crate::proto::{Action, Name, Op, Policy, ScopePath, Ticket, millis};
@@ -37,7 +37,7 @@ pub(super) struct Parts {
     path: Result<ScopePath>,
     pub policy: Arc<Policy>,
     pub wait: Duration,
-    pub hook: Option<Arc<Hook>>,
+    pub hook: Option<Arc<Hook<Scope>>>,
     pub tally: Arc<Tally>,
 }
 

@@ -5,9 +5,8 @@ use std::time::SystemTime;
 
 use bincode::{BorrowDecode, Decode, Encode};
 
-use super::record::Record;
+use super::state::{Cause, State};
 use super::time::{Millis, Viewpoint};
-use super::view::{Cause, State};
 
 const MAX_HISTORY: usize = 16;
 
@@ -96,25 +95,25 @@ pub(crate) struct Transition<'a> {
     pub note: &'a str,
 }
 
-impl<'a> Record<'a> {
-    pub(super) fn remember(&mut self, transition: Transition<'a>) {
-        if self.history.len() >= MAX_HISTORY {
-            self.history.remove(1);
+impl Transition<'_> {
+    pub(super) fn add_to(self, history: &mut Vec<Self>) {
+        if history.len() >= MAX_HISTORY {
+            history.remove(1);
         }
-        self.history.push(transition);
+        history.push(self);
     }
 
-    pub(super) fn events(&self, from: Viewpoint) -> Vec<Event> {
-        let event = |stored: &Transition<'_>| Event {
-            at: from.show(self.created.saturating_add(stored.after)),
-            from: stored.from,
-            to: stored.to,
-            reason: stored.reason,
-            attempt: stored.attempt,
-            pid: stored.pid,
-            actor: stored.actor.to_owned(),
-            note: stored.note.to_owned(),
-        };
-        self.history.iter().map(event).collect()
+    /// As users see it, for a record that was `created` then.
+    pub(super) fn event(&self, created: Millis, from: Viewpoint) -> Event {
+        Event {
+            at: from.show(created.saturating_add(self.after)),
+            from: self.from,
+            to: self.to,
+            reason: self.reason,
+            attempt: self.attempt,
+            pid: self.pid,
+            actor: self.actor.to_owned(),
+            note: self.note.to_owned(),
+        }
     }
 }

@@ -7,8 +7,9 @@ use super::name::Name;
 use super::payload::{Fingerprint, Payload};
 use super::policy::Policy;
 use super::record::Ticket;
+use super::state::Cause;
 use super::time::Millis;
-use super::view::{Cause, Entry, Status, Stored};
+use super::view::{Entry, Status, Stored};
 
 #[derive(Clone)]
 pub(crate) struct Op {

@@ -8,8 +8,8 @@ use super::downstream::Downstream;
 use super::history::Transition;
 use super::name::NameRef;
 use super::payload::{Blob, Fingerprint};
+use super::state::{Cause, State};
 use super::time::{Millis, NEVER};
-use super::view::{Cause, State};
 
 /// Names one hold on a key. The caller picks it, so it can undo a claim whose answer it never saw.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use super::dice::Dice;
-use super::world::World;
 use crate::driver::{Committer, Heard, Reply, block_on};
 use crate::error::{Error, Result};
 use crate::proto::{
@@ -16,9 +15,24 @@ use crate::store::{Failure, Filter, Group, Store};
 
 pub(super) const KEYS: u8 = 12;
 
+pub(super) type Applied = Result<Vec<Result<Answer>>, Failure>;
+
+/// The world, as a client needs it.
+pub(super) trait Observer: Send + Sync {
+    /// Commits a group for `process`, and checks its answers.
+    fn commit(
+        &self,
+        process: u64,
+        store: &LocalStore,
+        group: &Group<'_>,
+        is_awaited: bool,
+    ) -> Applied;
+    fn is_alive(&self, process: u64) -> bool;
+}
+
 /// Stands between group commit and the store, and shows the oracle all that passes.
 struct Witness {
-    world: Weak<World>,
+    world: Weak<dyn Observer>,
     process: u64,
     store: Arc<LocalStore>,
     /// Whether a caller waits for the group. Its answers must then be durable, whatever group
@@ -27,28 +41,13 @@ struct Witness {
 }
 
 impl Witness {
-    fn apply(&self, group: &Group<'_>) -> Result<Vec<Result<Answer>>, Failure> {
+    fn apply(&self, group: &Group<'_>) -> Applied {
         let world = self.world.upgrade().unwrap();
-        let mut decided = None;
-        let applied = self.store.commit(group, |answers, time| {
-            decided = world.guard(|| {
-                world.time.lock().check(time, world.is_head_sound());
-                (world.decided(group.ops, answers), time)
-            });
-        });
-        let is_heard = (self.is_awaited.load(Relaxed) || !group.skip_sync) && self.is_alive();
-        if let (Ok(answers), Some((explained, time)), true) = (&applied, decided, is_heard) {
-            world.guard(|| world.oracle.lock().acknowledged(&explained));
-            if answers.iter().any(|answer| matches!(answer, Ok(Answer::Granted(_) | Answer::Done)))
-            {
-                world.time.lock().note_write(time);
-            }
-        }
-        applied
+        world.commit(self.process, &self.store, group, self.is_awaited.load(Relaxed))
     }
 
     fn is_alive(&self) -> bool {
-        self.world.upgrade().unwrap().machine.state().alive.contains(&self.process)
+        self.world.upgrade().unwrap().is_alive(self.process)
     }
 }
 
@@ -81,10 +80,14 @@ fn payload(dice: &Dice) -> Payload {
 }
 
 impl Client {
-    pub(super) fn new(world: &Arc<World>, process: u64, store: LocalStore) -> Self {
+    pub(super) fn new(
+        world: &Arc<impl Observer + 'static>,
+        process: u64,
+        store: LocalStore,
+    ) -> Self {
         let store = Arc::new(store);
         let witness = Arc::new(Witness {
-            world: Arc::downgrade(world),
+            world: Arc::downgrade(world) as _,
             process,
             store: store.clone(),
             is_awaited: AtomicBool::new(false),

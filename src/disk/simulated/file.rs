@@ -4,7 +4,7 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Lock, Process, State, failure};
+use super::machine::{Lock, Process, State, failure};
 
 use crate::disk::traits::{ByteRange, File, Sharing, inclusive};
 

@@ -7,8 +7,9 @@ use crate::proto::name::NameRef;
 use crate::proto::op::{Action, Answer, Examination, Grant, Terms, Verdict};
 use crate::proto::payload::{Blob, Payload};
 use crate::proto::record::{Before, Doubt, Hold, InLane, Phase, Record, Run};
+use crate::proto::state::Cause;
 use crate::proto::time::{Millis, NEVER};
-use crate::proto::view::{Cause, Stored};
+use crate::proto::view::Stored;
 
 impl<'a> Turn<'a, '_> {
     /// `earlier` is from a record that is still stored, though its key is absent.

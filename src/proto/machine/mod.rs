@@ -3,13 +3,14 @@
 mod claim;
 mod settle;
 
-use super::downstream::{Downstream, Mark};
+use super::downstream::Downstream;
 use super::history::{Reason, Transition};
+use super::mark::Mark;
 use super::name::NameRef;
 use super::op::{Action, Answer, Op};
 use super::record::{Doubt, Phase, Record};
+use super::state::{Cause, State};
 use super::time::{Millis, Viewpoint};
-use super::view::{Cause, State};
 use crate::error::{Error, Result};
 
 /// Whether new holds and new keys are being let in.
@@ -245,7 +246,7 @@ impl<'a> Record<'a> {
     }
 
     fn note_change(&mut self, from: Option<State>, why: Reason, facts: &Facts<'a>, note: &'a str) {
-        self.remember(Transition {
+        let transition = Transition {
             after: facts.now.saturating_sub(self.created),
             from,
             to: self.state(),
@@ -254,7 +255,8 @@ impl<'a> Record<'a> {
             pid: facts.pid,
             actor: facts.actor,
             note,
-        });
+        };
+        transition.add_to(&mut self.history);
     }
 }
 

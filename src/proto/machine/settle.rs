@@ -6,8 +6,8 @@ use crate::proto::history::Reason;
 use crate::proto::op::{Action, Answer, Verdict};
 use crate::proto::payload::{Blob, Payload};
 use crate::proto::record::{Before, Doubt, MAX_STEPS, Phase, Record, Run, Step};
+use crate::proto::state::Cause;
 use crate::proto::time::Millis;
-use crate::proto::view::Cause;
 
 impl<'a> Turn<'a, '_> {
     pub(super) fn under_hold<'r>(&self, record: &'r mut Record<'a>) -> Decision<'r> {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod finish;
+mod observer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
