@@ -1,7 +1,7 @@
 //! A directory on Windows. Its files are opened so that nobody can delete or rename them, or the
 //! directory around them, and so a file's full path is enough to tell it from every other.
 
-#![expect(unsafe_code, reason = "range locks have no safe interface")]
+#![expect(unsafe_code, reason = "range locks and sparse files have no safe interface")]
 #![allow(
     clippy::unnecessary_wraps,
     clippy::unused_self,
@@ -11,16 +11,18 @@
 use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{fs, io, ptr};
 
 use parking_lot::Mutex;
 use redb::backends::FileBackend;
 use windows_sys::Win32::Foundation::ERROR_LOCK_VIOLATION;
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_SHARE_READ, FILE_SHARE_WRITE, LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY,
-    LockFileEx, UnlockFile,
+    FILE_SHARE_READ, FILE_SHARE_WRITE, FILE_STANDARD_INFO, FileStandardInfo,
+    GetFileInformationByHandleEx, LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx,
+    UnlockFile,
 };
-use windows_sys::Win32::System::IO::OVERLAPPED;
+use windows_sys::Win32::System::IO::{DeviceIoControl, OVERLAPPED};
+use windows_sys::Win32::System::Ioctl::FSCTL_SET_SPARSE;
 
 use super::probing::Probe;
 use super::traits::{ByteRange, Sharing, inclusive};
@@ -48,6 +50,41 @@ fn options() -> fs::OpenOptions {
     options
 }
 
+/// redb doubles its file ahead of need. That takes no space on Unix, nor in a sparse file.
+/// A filesystem that has no sparse files refuses, and then the ledger merely takes more space.
+fn make_sparse(file: &fs::File) {
+    let (no_input, no_output, mut written) = (ptr::null(), ptr::null_mut(), 0);
+    // SAFETY: the handle is open and not overlapped, and both buffers are declared empty.
+    unsafe {
+        let handle = file.as_raw_handle();
+        DeviceIoControl(
+            handle,
+            FSCTL_SET_SPARSE,
+            no_input,
+            0,
+            no_output,
+            0,
+            &raw mut written,
+            ptr::null_mut(),
+        );
+    }
+}
+
+fn space_taken(path: &Path) -> io::Result<u64> {
+    #[expect(clippy::cast_possible_truncation, reason = "it is a few bytes")]
+    const SIZE: u32 = size_of::<FILE_STANDARD_INFO>() as u32;
+    // With no access, this opening never stands in the way of another.
+    let file = fs::OpenOptions::new().access_mode(0).open(path)?;
+    let mut info = FILE_STANDARD_INFO::default();
+    let out = (&raw mut info).cast();
+    // SAFETY: the handle is open, and `out` is the structure that this class fills.
+    match unsafe { GetFileInformationByHandleEx(file.as_raw_handle(), FileStandardInfo, out, SIZE) }
+    {
+        0 => Err(io::Error::last_os_error()),
+        _ => Ok(info.AllocationSize.unsigned_abs()),
+    }
+}
+
 impl Folder {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         fs::canonicalize(path).map(Self)
@@ -58,7 +95,9 @@ impl Folder {
     }
 
     pub(super) fn create_file(&self, name: &str, _: u32) -> io::Result<fs::File> {
-        options().write(true).create(true).truncate(false).open(self.0.join(name))
+        let file = options().write(true).create(true).truncate(false).open(self.0.join(name))?;
+        make_sparse(&file);
+        Ok(file)
     }
 
     pub(super) fn remove(&self, name: &str) -> io::Result<()> {
@@ -73,7 +112,7 @@ impl Folder {
     /// Which file has this name, and how much space it takes.
     pub(super) fn inspect(&self, name: &str) -> io::Result<(FileId, u64)> {
         let path = self.0.join(name);
-        Ok((id_at(&path)?, fs::metadata(path)?.len()))
+        Ok((id_at(&path)?, space_taken(&path)?))
     }
 
     /// NTFS logs directory entries, and syncing a file forces that log.

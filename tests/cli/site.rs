@@ -92,6 +92,10 @@ impl Site {
     /// The binary, with `words` split at spaces, and then `more` as they are.
     pub fn command(&self, words: &str, more: &[&str]) -> Command {
         let mut command = self.program(env!("CARGO_BIN_EXE_onceledger"));
+        let mut words = words.to_owned();
+        if cfg!(windows) {
+            words = words.replace("-- true", "-- cmd /c rem").replace("-- echo", "-- cmd /c echo");
+        }
         command.args(words.split_whitespace()).args(more);
         command
     }
@@ -138,8 +142,9 @@ impl Site {
 pub const GATE: &str = "echo $ONCELEDGER_KEY >> effects
     while [ -e effects ] && [ ! -e gate ]; do sleep 0.01; done";
 
+/// The arguments that run a script in the platform's shell.
 pub fn sh(script: &str) -> [&str; 4] {
-    ["--", "sh", "-c", script]
+    if cfg!(windows) { ["--", "cmd", "/c", script] } else { ["--", "sh", "-c", script] }
 }
 
 /// JSON Lines with these ids.

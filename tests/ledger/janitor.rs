@@ -17,6 +17,7 @@ fn the_janitor_sweeps_unasked_unless_it_is_off() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows lets nobody rename an open ledger's files")]
 fn the_janitor_reports_its_errors() {
     let (scratch, heard) = (Scratch::new(), Arc::new(Mutex::new(None)));
     drop(Ledger::open(scratch.ledger()).unwrap());

@@ -35,6 +35,15 @@ mod platform {
         status.code()
     }
 
+    pub fn code_for_wrapper(code: i32) -> i32 {
+        code
+    }
+
+    /// The status that the supervisor chose; `None` if it was killed.
+    pub fn supervisors_status(status: ExitStatus) -> Option<i32> {
+        status.code()
+    }
+
     pub fn stdin_as_file() -> io::Result<File> {
         io::stdin().as_fd().try_clone_to_owned().map(File::from)
     }
@@ -62,9 +71,22 @@ mod platform {
         false
     }
 
-    /// Crashes and Ctrl-C end a process with an NTSTATUS error, which reads as negative.
+    /// Crashes, Ctrl-C and shutdowns end a process with an NTSTATUS, which has some of these bits.
+    const SEVERITY: i32 = 0xF000_0000_u32.cast_signed();
+    /// No NTSTATUS starts so.
+    const FROM_SUPERVISOR: i32 = 0xA000_0000_u32.cast_signed();
+
     pub fn chosen_status(status: ExitStatus) -> Option<i32> {
-        status.code().filter(|code| *code >= 0)
+        status.code().filter(|code| code & SEVERITY == 0)
+    }
+
+    /// Whoever kills a process picks its status, even 0, so the supervisor marks its own.
+    pub fn code_for_wrapper(code: i32) -> i32 {
+        code | FROM_SUPERVISOR
+    }
+
+    pub fn supervisors_status(status: ExitStatus) -> Option<i32> {
+        status.code().filter(|code| code & SEVERITY == FROM_SUPERVISOR).map(|code| code & !SEVERITY)
     }
 
     pub fn stdin_as_file() -> io::Result<File> {

@@ -38,12 +38,12 @@ impl CaughtSignals {
 
 /// Does `work` if this process is the supervisor for `wrapper`, and otherwise starts one.
 pub fn supervise(wrapper: Option<u32>, work: impl FnOnce(&Supervisor) -> Result) -> Result {
-    match wrapper {
-        Some(wrapper) => {
-            work(&Supervisor { wrapper, caught: CaughtSignals::catch(os::STOP_SIGNALS)? })
-        }
-        None => start_supervisor(),
-    }
+    let Some(wrapper) = wrapper else { return start_supervisor() };
+    let for_wrapper = |Exit(code)| Exit(os::code_for_wrapper(code));
+    CaughtSignals::catch(os::STOP_SIGNALS)
+        .and_then(|caught| work(&Supervisor { wrapper, caught }))
+        .map(for_wrapper)
+        .map_err(|error| for_wrapper(error.exit).because(error.message))
 }
 
 /// The wrapper's whole job.
@@ -54,10 +54,10 @@ fn start_supervisor() -> Result {
         .arg(format!("--supervised-by={}", std::process::id()))
         .args(std::env::args_os().skip(1))
         .status()?;
-    if !status.success() {
+    if os::supervisors_status(status) != Some(0) {
         caught.reraise()?;
     }
-    os::chosen_status(status).map(Exit).ok_or_else(|| {
+    os::supervisors_status(status).map(Exit).ok_or_else(|| {
         Exit::IN_DOUBT.because(format_args!(
             "the supervisor was killed ({status}); work that it had begun is in doubt, \
              and may still be running"
