@@ -241,7 +241,14 @@ impl Error {
 
     /// Whether every later call through the handle would fail too, so that a loop should stop.
     pub(crate) fn is_lasting(&self) -> bool {
-        matches!(self, Self::Damaged(_) | Self::Forked | Self::NewerFormat { .. })
+        matches!(
+            self,
+            Self::Damaged(_)
+                | Self::Forked
+                | Self::Moved(_)
+                | Self::ReadOnly(_)
+                | Self::NewerFormat { .. }
+        )
     }
 
     pub(crate) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<()> {
