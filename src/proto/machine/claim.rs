@@ -130,7 +130,7 @@ impl<'a> Turn<'a, '_> {
             is_held,
         }));
         // A doubt's age counts from when it was first seen, so that sighting is stored.
-        if is_held || self.facts.room && (is_changed || self.is_news) {
+        if is_held || self.facts.room && (is_changed || self.has_new_doubt) {
             Decision::put(record, answer)
         } else {
             Decision::reply(answer)

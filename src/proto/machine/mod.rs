@@ -136,7 +136,7 @@ pub(crate) fn decide<'r, 'a>(
             now: facts.proven(),
         });
     }
-    let turn = Turn { op, facts, is_news: observe(stored, facts) };
+    let turn = Turn { op, facts, has_new_doubt: observe(stored, facts) };
     if let Action::Claim(request, _) | Action::Accept(request, _) = &op.action {
         stored.take_if(|record| record.correctable && !request.matches(&record.fingerprint));
     }
@@ -171,11 +171,11 @@ pub(crate) fn decide<'r, 'a>(
 /// Brings a record up to now: in doubt if its holder is dead or late, and gone if it has expired
 /// or is only a mark. True if it found a doubt that is not stored as it is now.
 pub(crate) fn observe<'a>(stored: &mut Option<Record<'a>>, facts: &Facts<'a>) -> bool {
-    let is_news = stored
+    let has_new_doubt = stored
         .as_mut()
         .is_some_and(|record| record.notice_lost_holder(facts) || record.notice_again(facts.now));
     stored.take_if(|record| record.expires() <= facts.proven() || record.name.is_mark());
-    is_news
+    has_new_doubt
 }
 
 /// The record of a ledger that has lost changes. Work that was yet to begin may have run since.
@@ -265,7 +265,7 @@ struct Turn<'a, 'f> {
     op: &'a Op,
     facts: &'f Facts<'a>,
     /// Whether this turn is the first to see that the key's holder is gone.
-    is_news: bool,
+    has_new_doubt: bool,
 }
 
 impl<'a> Turn<'a, '_> {
