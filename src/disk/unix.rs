@@ -19,11 +19,29 @@ pub(super) fn id_of(file: &fs::File, _: &Path) -> io::Result<FileId> {
 }
 
 pub(super) fn id_at(path: &Path) -> io::Result<FileId> {
+    // This runs for every group. Once anyone has asked for a file's times, Linux keeps them so
+    // precisely that the next writes and their sync take longer. So only the inode is asked for.
+    #[cfg(target_os = "linux")]
+    match rustix::fs::statx(rustix::fs::CWD, path, AtFlags::empty(), rustix::fs::StatxFlags::INO) {
+        Ok(stat) => {
+            return Ok((rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor), stat.stx_ino));
+        }
+        Err(rustix::io::Errno::NOSYS) => {}
+        Err(error) => return Err(error.into()),
+    }
     fs::metadata(path).map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 pub(super) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(mode))
+}
+
+/// Btrfs would otherwise need new space even to overwrite, so no space could be kept back for a
+/// full disk. The flag can be set only on an empty file, and other filesystems refuse it.
+#[cfg(target_os = "linux")]
+fn overwrite_in_place(file: &fs::File) {
+    use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
+    let _ = ioctl_getflags(file).and_then(|flags| ioctl_setflags(file, flags | IFlags::NOCOW));
 }
 
 pub(super) struct Folder {
@@ -58,6 +76,8 @@ impl Folder {
             }
             created => created?,
         };
+        #[cfg(target_os = "linux")]
+        overwrite_in_place(&file);
         let (model, directory) = (self.model.get(), self.directory.metadata()?);
         let owner = model.unwrap_or(&directory);
         // Only root can give a file away. Others can still choose among their own groups.

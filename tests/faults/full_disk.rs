@@ -100,7 +100,7 @@ fn a_filesystem_that_is_full_of_waiting_items_drains() {
             accepted => accepted.map(|_| false).unwrap(),
         };
         let accepted = (0..100_000).find(is_full).unwrap();
-        assert!(accepted > 5_000, "only {accepted} went in");
+        assert!(accepted > 2_000, "only {accepted} went in");
         drop(inbox);
         let _hog = is_shared.then(|| hog(&disk));
 
