@@ -45,11 +45,11 @@ fn a_bad_row_is_reported_by_line_and_the_others_go_on() {
         (b"{\"id\":5,\"id\":6}", "it has the field \"id\" more than once"),
         (b"{\"id\":null}", "its \"id\" is neither"),
         (b"{\"id\":1.0}", "its \"id\" is neither"),
-        (b"{\"id\":\"\"}", "the key is empty"),
+        (b"{\"id\":\"\"}", "its \"id\" is empty"),
         (b"{\"id\":\"a\\u0000\"}", "its key holds a NUL"),
         (b"{\"id\":\"caf\xE9\"}", "it is not UTF-8"),
         (b"{\"id\":5}\r{\"id\":6}", "it holds a bare carriage return"),
-        (long_key.as_bytes(), "the key in bytes is too large"),
+        (long_key.as_bytes(), "its key is longer than the limit"),
         (deep.as_bytes(), "the value nests deeper"),
         (huge.as_bytes(), "it is longer than the limit"),
     ];

@@ -1,12 +1,11 @@
 //! A failure is a doubt. The scripts pay through a mock gateway, which counts its charges.
 
 use std::fs;
-use std::time::Duration;
 
-use onceledger::{Fingerprint, Ledger, ManualClock, State};
+use onceledger::{Fingerprint, State};
 use serde_json::json;
 
-use crate::site::{Finished, Site, complete, rows, sh};
+use crate::site::{Finished, Site, rows, sh};
 use crate::support::{HOUR, granted, state};
 
 /// The gateway charges once for each downstream key that it remembers. A file `down-KEY` is an
@@ -23,21 +22,8 @@ impl Site {
         self.feed(&format!("each --key-field id {flags}"), &sh(PAY), rows(1..=3))
     }
 
-    fn arrange(&self, file: &str, text: &str) {
-        fs::write(self.path(file), text).unwrap();
-    }
-
     fn mend(&self, file: &str) {
         fs::remove_file(self.path(file)).unwrap();
-    }
-
-    /// Moves the ledger's time on, and has the gateway forget its keys.
-    fn let_pass(&self, time: Duration) {
-        let clock = ManualClock::new();
-        let ledger = Ledger::builder().clock(clock.clone()).open(self.path("ledger")).unwrap();
-        clock.advance(time);
-        complete(&ledger.scope("time"), format!("{time:?}"));
-        self.forget_downstream_keys();
     }
 
     fn forget_downstream_keys(&self) {
@@ -49,7 +35,7 @@ impl Site {
 fn a_script_that_pays_and_fails_is_in_doubt_and_replays_until_it_is_resolved() {
     for code in [1, 28, 70, 124, 137] {
         let site = Site::in_use();
-        site.arrange("after-k", &format!("echo no answer >&2; exit {code}"));
+        site.write("after-k", &format!("echo no answer >&2; exit {code}"));
         for _ in 0..2 {
             let ran = site.script("run --key k", PAY).exits(code);
             assert_eq!((&*ran.out, &*ran.err), ("sent k\n", "no answer\n"));
@@ -69,7 +55,7 @@ fn a_script_that_pays_and_fails_is_in_doubt_and_replays_until_it_is_resolved() {
 #[test]
 fn a_failure_replays_while_someone_else_holds_its_doubt() {
     let site = Site::new();
-    site.arrange("after-k", "exit 3");
+    site.write("after-k", "exit 3");
     site.script("run --key k", PAY).exits(3);
     let _held = site.scope().take_doubt("k").unwrap().unwrap();
     assert_eq!(site.script("run --key k", PAY).exits(3).out, "sent k\n");
@@ -79,9 +65,10 @@ fn a_failure_replays_while_someone_else_holds_its_doubt() {
 #[test]
 fn a_batch_with_a_timeout_pays_nobody_twice_on_day_nine() {
     let site = Site::new();
-    site.arrange("after-2", "exit 28");
+    site.write("after-2", "exit 28");
     site.pay_each("").exits(70).says("line 2: key \"2\" is in doubt: exit status 28");
     site.let_pass(9 * 24 * HOUR);
+    site.forget_downstream_keys();
     site.pay_each("").exits(70).says("0 done, 2 skipped, 0 refused, 1 in doubt");
     site.call("resolve 2 --completed --reason found").exits(0);
     site.pay_each("").exits(0).says("3 skipped");
@@ -91,7 +78,7 @@ fn a_batch_with_a_timeout_pays_nobody_twice_on_day_nine() {
 #[test]
 fn retry_failures_reruns_the_row_that_failed_in_an_outage_and_no_other() {
     let site = Site::new();
-    site.arrange("down-2", "");
+    site.write("down-2", "");
     site.pay_each("").exits(70).says("2 done");
     site.pay_each("--retry-failures").exits(70).says("2 skipped, 0 refused, 1 in doubt");
     site.mend("down-2");
@@ -107,7 +94,7 @@ fn retry_failures_never_reruns_a_kill_or_a_timeout() {
     for ending in endings {
         for first_flags in ["", "--retry-failures"] {
             let site = Site::new();
-            site.arrange("after-2", ending);
+            site.write("after-2", ending);
             site.pay_each(first_flags).exits(70);
             site.mend("after-2");
             site.forget_downstream_keys();
@@ -120,9 +107,9 @@ fn retry_failures_never_reruns_a_kill_or_a_timeout() {
 #[test]
 fn a_later_failure_does_not_hide_a_timeout() {
     let site = Site::new();
-    site.arrange("after-2", "exit 124");
+    site.write("after-2", "exit 124");
     site.pay_each("").exits(70);
-    site.arrange("down-2", "");
+    site.write("down-2", "");
     site.pay_each("--retry-doubts 2").exits(70).says("exit status 7");
     site.mend("down-2");
     site.forget_downstream_keys();
@@ -133,10 +120,10 @@ fn a_later_failure_does_not_hide_a_timeout() {
 #[test]
 fn a_timeout_of_a_rerun_is_not_run_again() {
     let site = Site::new();
-    site.arrange("down-2", "");
+    site.write("down-2", "");
     site.pay_each("").exits(70);
     site.mend("down-2");
-    site.arrange("after-2", "kill -9 $$");
+    site.write("after-2", "kill -9 $$");
     site.pay_each("--retry-failures").exits(70);
     site.forget_downstream_keys();
     site.pay_each("--retry-failures").exits(70);
@@ -161,18 +148,19 @@ fn a_stored_refusal_is_never_rerun() {
 #[test]
 fn doubts_are_retried_only_while_the_gateway_remembers_their_keys() {
     let site = Site::new();
-    site.arrange("after-2", "exit 28");
+    site.write("after-2", "exit 28");
     site.pay_each("").exits(70);
-    site.arrange("after-2", "");
+    site.write("after-2", "");
     site.pay_each("--retry-doubts 5").exits(0).says("1 done");
     assert_eq!(site.effects().len(), 3);
 
     for (flags, status, charges) in [("", 70, 3), ("--retry-doubts-within forever", 0, 4)] {
         let site = Site::new();
-        site.arrange("after-2", "exit 28");
+        site.write("after-2", "exit 28");
         site.pay_each("").exits(70);
         site.mend("after-2");
         site.let_pass(25 * HOUR);
+        site.forget_downstream_keys();
         site.pay_each(&format!("--retry-doubts 5 {flags}")).exits(status);
         assert_eq!(site.effects().len(), charges);
     }

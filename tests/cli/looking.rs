@@ -57,6 +57,20 @@ fn stats_fail_on_a_doubt_that_is_old_enough() {
 }
 
 #[test]
+fn stats_fail_on_an_item_that_has_waited_too_long_however_often_it_was_tried() {
+    let site = Site::new();
+    let (ledger, clock) = service_at(&site, SystemTime::now() - 3 * HOUR);
+    let inbox = ledger.scope("mail").scope("tenant");
+    let _ = inbox.accept("item", ANY).unwrap();
+    clock.advance(2 * HOUR);
+    inbox.take(1).unwrap().remove(0).release().unwrap();
+    drop((inbox, ledger));
+    site.call("stats --fail-on-waiting 4h --fail-on-doubt 0s").exits(0);
+    site.call("stats --fail-on-waiting 2h --scope refunds").exits(0);
+    site.call("stats --fail-on-waiting 2h").exits(78).says("\"mail\" has waited for 3h");
+}
+
+#[test]
 fn show_gives_the_state_the_result_and_the_history() {
     let site = Site::new();
     let charges = site.ledger().scope("charges");

@@ -7,6 +7,8 @@ mod each;
 #[cfg(unix)]
 mod failures;
 #[cfg(unix)]
+mod files;
+#[cfg(unix)]
 mod kills;
 mod looking;
 mod mending;
@@ -16,9 +18,17 @@ mod reconcile;
 mod run;
 #[cfg_attr(windows, allow(dead_code, reason = "some of it is for `sh` scripts"))]
 mod site;
+#[cfg(unix)]
+mod stores;
 #[path = "../support/mod.rs"]
 mod support;
 mod upkeep;
 mod usage;
 #[cfg(windows)]
 mod windows;
+
+/// Where the tests in `stores` run.
+#[cfg(unix)]
+fn new_site() -> site::Site {
+    site::Site::new()
+}

@@ -121,7 +121,7 @@ fn expiring_a_scope_spares_unsettled_keys_and_other_scopes() {
         site.call(&format!("expire {key} --scope charges --reason r --yes")).exits(code);
     }
     let expired = site.call("expire --all --scope charges --reason staging --yes --json").exits(0);
-    assert_eq!(expired.json(), json!({"expired": 300}));
+    assert_eq!(expired.json(), json!({"expired": 300, "skipped": 0}));
     assert_eq!((charges.list().count(), ledger.scope("refunds").list().count()), (2, 1));
     let shown = site.call("show 7 --scope charges --scope tenant --json").exits(67);
     assert_eq!(story(&shown), ["operator: absent (whole scope expired: staging)"]);

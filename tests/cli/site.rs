@@ -4,13 +4,48 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
-use onceledger::{Ledger, Scope};
+use onceledger::{Builder, Ledger, ManualClock, Scope};
 use serde_json::Value;
 
 use crate::support::{ANY, Scratch, eventually, granted};
 
-pub struct Site(Scratch);
+pub struct Site {
+    scratch: Scratch,
+    store: Box<dyn Store>,
+}
+
+/// Where a site keeps its ledger.
+pub trait Store: Sync {
+    /// What `--ledger` takes, in the site's directory.
+    fn location(&self) -> String;
+
+    fn open(&self, builder: Builder) -> Ledger;
+
+    /// Moves the ledger's time on. Nobody may have it open.
+    fn let_pass(&self, time: Duration);
+}
+
+struct Directory(PathBuf);
+
+impl Store for Directory {
+    fn location(&self) -> String {
+        "ledger".to_owned()
+    }
+
+    fn open(&self, builder: Builder) -> Ledger {
+        builder.open(&self.0).unwrap()
+    }
+
+    fn let_pass(&self, time: Duration) {
+        let clock = ManualClock::new();
+        let ledger = self.open(Ledger::builder().clock(clock.clone()));
+        clock.advance(time);
+        // Only a write records the time.
+        granted(ledger.scope("time").claim("now", ANY)).release().unwrap();
+    }
+}
 
 #[derive(Debug)]
 pub struct Finished {
@@ -55,7 +90,21 @@ impl Finished {
 
 impl Site {
     pub fn new() -> Self {
-        Self(Scratch::new())
+        let scratch = Scratch::new();
+        Self { store: Box::new(Directory(scratch.ledger())), scratch }
+    }
+
+    #[allow(dead_code, reason = "the tests on PostgreSQL share this file")]
+    pub fn with_store(self, store: impl Store + 'static) -> Self {
+        Self { store: Box::new(store), ..self }
+    }
+
+    pub fn let_pass(&self, time: Duration) {
+        self.store.let_pass(time);
+    }
+
+    pub fn write(&self, file: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(file), contents).unwrap();
     }
 
     /// With a ledger whose default scope is in use, so that no call says that either is new.
@@ -66,11 +115,11 @@ impl Site {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.join(name)
+        self.scratch.join(name)
     }
 
     pub fn ledger(&self) -> Ledger {
-        Ledger::builder().actor("service").open(self.0.ledger()).unwrap()
+        self.store.open(Ledger::builder().actor("service"))
     }
 
     pub fn scope(&self) -> Scope {
@@ -81,7 +130,7 @@ impl Site {
         let mut command = Command::new(program);
         command
             .current_dir(self.path("."))
-            .env("ONCELEDGER_LEDGER", "ledger")
+            .env("ONCELEDGER_LEDGER", self.store.location())
             .env("ONCELEDGER_ACTOR", "operator")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

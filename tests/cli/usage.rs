@@ -4,13 +4,14 @@ use std::fs;
 
 use crate::site::{Finished, Site};
 
-const OPERATING: [&str; 13] = [
+const OPERATING: [&str; 14] = [
     "stats",
     "show k",
     "list",
     "export",
     "resolve k --completed --reason r",
     "expire k --reason r --yes",
+    "keep --all",
     "reconcile -",
     "sweep",
     "compact",
@@ -56,6 +57,17 @@ fn bad_arguments_have_a_status_of_their_own() {
         "run --key k --refused-on 75 -- true",
         "run --key k --retry-doubts-within 1h -- true",
         "stats --fail-on-doubt soon",
+        "each --key-field id --encoding klingon -- true",
+        "each --key-field id --input missing.csv -- true",
+        "reconcile - --where status=paid",
+        "reconcile - --key-field a --downstream-field b",
+        "reconcile - --key-field a --result-field b",
+        "keep",
+        "expire k --state completed --reason r",
+        "expire --state completed --reason r",
+        "resolve --all --completed --reason r",
+        "resolve k --did-not-happen --status 200 --reason r",
+        "show k --caller someone",
     ] {
         site.call(words).exits(64);
     }

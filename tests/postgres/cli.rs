@@ -1,13 +1,43 @@
 //! The command line, with a URL for its ledger.
 
-use std::process::Command;
+#[allow(dead_code, reason = "the tests in a directory use the rest")]
+#[path = "../cli/site.rs"]
+mod site;
+#[path = "../cli/stores/mod.rs"]
+mod stores;
 
-use onceledger::Ledger;
+use std::process::Command;
+use std::time::Duration;
+
+use onceledger::{Builder, Ledger};
 
 use crate::copying::{contents, populate};
 use crate::harness::server::PASSWORD;
 use crate::site::Site;
 use crate::support::{ANY, Scratch, granted};
+
+/// Where the tests in `stores` run.
+fn new_site() -> site::Site {
+    site::Site::new().with_store(Site::new())
+}
+
+impl site::Store for Site {
+    fn location(&self) -> String {
+        self.url()
+    }
+
+    fn open(&self, builder: Builder) -> Ledger {
+        Self::open(self, builder)
+    }
+
+    fn let_pass(&self, time: Duration) {
+        let now = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+        let ahead = self.sql(&format!("SELECT @.wall() - {now} + {}", time.as_millis()));
+        self.sql(&format!(
+            "CREATE OR REPLACE FUNCTION @.wall() RETURNS bigint LANGUAGE sql AS 'SELECT {now} + {ahead}'"
+        ));
+    }
+}
 
 /// Gives all that the command printed, which never has a password in it.
 #[track_caller]

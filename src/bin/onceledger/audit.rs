@@ -7,29 +7,39 @@ use std::io::{self, IsTerminal};
 use std::time::SystemTime;
 
 use clap::Args;
-use onceledger::{Claim, Entry, FOREVER, Fingerprint, Ledger, Payload, Request, Scope};
+use onceledger::{Claim, Entry, FOREVER, Fingerprint, Ledger, Payload, Request, Scope, State};
 use serde::{Deserialize, Serialize};
 
-use crate::args::Global;
 use crate::exit::{Exit, Result};
-use crate::output::view::{Change, KeyView};
+use crate::output::view::{Change, KeyView, state_name};
 use crate::output::{self, text};
 use crate::time::format_time;
 
 pub const SCOPE: &str = "onceledger.audit";
-const MAX_REASON: usize = 1024;
+pub const MAX_REASON: usize = 1024;
+
+#[derive(Args)]
+pub struct Reason {
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT", value_parser = parse_reason)]
+    #[arg(required_unless_present = "dry_run")]
+    reason: Option<String>,
+}
+
+impl Reason {
+    pub fn text(&self) -> &str {
+        self.reason.as_deref().unwrap_or_default()
+    }
+}
 
 #[derive(Args)]
 pub struct Consent {
-    /// Why, for the record
-    #[arg(long, value_name = "TEXT", value_parser = parse_reason)]
-    pub reason: String,
-    /// Do not ask before letting work run again
+    /// Do not ask first
     #[arg(long, short)]
     yes: bool,
 }
 
-fn parse_reason(reason: &str) -> std::result::Result<String, String> {
+pub fn parse_reason(reason: &str) -> std::result::Result<String, String> {
     if reason.trim().is_empty() || reason.len() > MAX_REASON {
         return Err(format!("a reason has 1 to {MAX_REASON} bytes, and is not blank"));
     }
@@ -57,11 +67,22 @@ impl Consent {
 
 #[derive(Serialize, Deserialize)]
 pub struct Record {
-    scope: Vec<String>,
+    pub scope: Vec<String>,
     /// `None` for a whole scope.
-    key: Option<KeyView>,
+    pub key: Option<KeyView>,
+    /// What the outside system knew the key as. It leads from an old charge back to the key.
+    #[serde(default)]
+    pub downstream_key: Option<String>,
     /// The history that was deleted, and then the change that deleted it.
     history: Vec<Change>,
+}
+
+impl Record {
+    /// `None` unless the entry is one of these records.
+    pub fn of(entry: &Entry) -> Option<Self> {
+        let payload = entry.result().or(entry.request())?;
+        if entry.scope() == [SCOPE] { payload.decode().ok() } else { None }
+    }
 }
 
 /// A key that is about to be deleted, or with no entry, the settled keys of a whole scope.
@@ -69,33 +90,33 @@ pub struct Deletion<'a> {
     pub scope: &'a Scope,
     pub entry: Option<&'a Entry>,
     pub what: &'static str,
+    pub actor: &'a str,
     pub reason: &'a str,
 }
 
 impl Deletion<'_> {
     /// Makes the change. The record is durable first, so that no crash leaves a change unrecorded.
-    pub fn carry_out<T>(
+    pub async fn carry_out<T>(
         &self,
-        global: &Global,
-        change: impl FnOnce() -> onceledger::Result<T>,
+        change: impl AsyncFnOnce() -> onceledger::Result<T>,
     ) -> Result<T> {
-        let record = self.record(global.actor());
+        let record = self.record();
         let request = Request::new(Fingerprint::NONE, Payload::encode(&record)?);
         let records = self.scope.ledger().scope(SCOPE).retention(FOREVER).note(self.reason);
         let mut keys = RecordKeys::of(&record.scope, self.entry.map(Entry::key))?;
         let attempt = loop {
             let key = keys.next_key();
-            if records.get(&key)?.is_none()
-                && let Claim::Granted(attempt) = records.claim(&key, request.clone())?
+            if records.get_async(&key).await?.is_none()
+                && let Claim::Granted(attempt) = records.claim_async(&key, request.clone()).await?
             {
                 break attempt;
             }
         };
-        match change() {
-            Ok(value) => Ok(attempt.complete(&record).map(|()| value)?),
+        match change().await {
+            Ok(value) => Ok(attempt.complete_async(&record).await.map(|()| value)?),
             Err(error @ (onceledger::Error::Unsettled | onceledger::Error::Superseded)) => {
                 // Refusing, unlike releasing, leaves no gap in the numbers.
-                attempt.refuse(&error.to_string())?;
+                attempt.refuse_async(&error.to_string()).await?;
                 Err(error.into())
             }
             // It may have been made, or made in part, so the record stays in doubt.
@@ -103,11 +124,11 @@ impl Deletion<'_> {
         }
     }
 
-    fn record(&self, actor: String) -> Record {
+    fn record(&self) -> Record {
         let mut history = self.entry.map(Change::history_of).unwrap_or_default();
         history.push(Change {
             at: format_time(SystemTime::now()),
-            actor,
+            actor: self.actor.to_owned(),
             pid: std::process::id(),
             from: history.last().map_or_else(|| "settled".to_owned(), |last| last.to.clone()),
             to: "absent".to_owned(),
@@ -116,7 +137,8 @@ impl Deletion<'_> {
             note: self.reason.to_owned(),
         });
         let key = self.entry.map(|entry| KeyView::of(entry.key()));
-        Record { scope: self.scope.path(), key, history }
+        let downstream_key = self.entry.map(|entry| entry.downstream_key());
+        Record { scope: self.scope.path(), key, downstream_key, history }
     }
 }
 
@@ -133,27 +155,36 @@ impl RecordKeys {
         format!("{}-{}", self.0, self.1)
     }
 
-    fn changes(mut self, ledger: &Ledger) -> Result<Vec<Change>> {
+    async fn changes(mut self, ledger: &Ledger) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
-        while let Some(entry) = ledger.scope(SCOPE).get(self.next_key())? {
-            let payload = entry.result().or(entry.request());
-            let record = payload.and_then(|payload| payload.decode::<Record>().ok());
-            changes.extend(record.into_iter().flat_map(|record| record.history));
+        while let Some(entry) = ledger.scope(SCOPE).get_async(self.next_key()).await? {
+            changes.extend(Record::of(&entry).into_iter().flat_map(|record| record.history));
         }
         Ok(changes)
     }
 }
 
 /// The deleted histories of a key, oldest first.
-pub fn deleted_histories(ledger: &Ledger, path: &[String], key: &[u8]) -> Result<Vec<Change>> {
-    RecordKeys::of(path, Some(key))?.changes(ledger)
+pub async fn deleted_histories(
+    ledger: &Ledger,
+    path: &[String],
+    key: &[u8],
+) -> Result<Vec<Change>> {
+    RecordKeys::of(path, Some(key))?.changes(ledger).await
 }
 
 /// The times that a scope, or one around it, was expired as a whole.
-pub fn scope_expiries(ledger: &Ledger, path: &[String]) -> Result<Vec<Change>> {
+pub async fn scope_expiries(ledger: &Ledger, path: &[String]) -> Result<Vec<Change>> {
     let mut changes = Vec::new();
     for depth in 1..=path.len() {
-        changes.extend(RecordKeys::of(&path[..depth], None)?.changes(ledger)?);
+        changes.extend(RecordKeys::of(&path[..depth], None)?.changes(ledger).await?);
     }
     Ok(changes)
+}
+
+/// Whether an operator may have made the ledger forget that the key's work was done.
+pub async fn was_expired(ledger: &Ledger, path: &[String], key: &[u8]) -> Result<bool> {
+    let completed = state_name(Some(State::Completed));
+    Ok(deleted_histories(ledger, path, key).await?.iter().any(|change| change.to == completed)
+        || !scope_expiries(ledger, path).await?.is_empty())
 }

@@ -27,6 +27,7 @@ impl Exit {
     pub const RELEASED: Self = Self(75);
     pub const OUTPUT_LOST: Self = Self(76);
     pub const NOT_CONFIRMED: Self = Self(77);
+    pub const WAITED_TOO_LONG: Self = Self(78);
     pub const CANNOT_START: Self = Self(126);
     pub const NO_SUCH_COMMAND: Self = Self(127);
 
@@ -44,8 +45,9 @@ Exit statuses (run also gives its command's own):
   66  no usable ledger there       75  released: try again
   67  no such key                  76  done, but its output was not kept
   68  key in the wrong state       77  not confirmed
-  69  in progress                  126 the command cannot start
-  70  in doubt                     127 no such command";
+  69  in progress                  78  an item has waited too long
+  70  in doubt                     126 the command cannot start
+                                   127 no such command";
 
 #[derive(Debug)]
 pub struct CliError {
@@ -72,6 +74,8 @@ impl From<Error> for CliError {
             | Error::Unsupported(_)
             | Error::NotEmpty(_) => Exit::USAGE,
             Error::NotFound(_)
+            | Error::Moved(_)
+            | Error::ReadOnly(_)
             | Error::NotALedger(_)
             | Error::NewerFormat { .. }
             | Error::NetworkFilesystem(_) => Exit::NO_LEDGER,

@@ -1,18 +1,22 @@
 //! The `onceledger` command line. It uses nothing but the library's public API.
 //!
 //! Each module in `commands` has one command's arguments and what it does. They share the
-//! arguments in `args`, `work` to run a command under a claim, and `output` to print.
+//! arguments in `args`, `input` to read files, `work` to run a command under a claim, `bulk` to
+//! change keys, and `output` to print.
 
 #![warn(clippy::unwrap_used, clippy::expect_used)]
 
 mod args;
 mod audit;
+mod bulk;
 mod commands;
 mod exit;
-mod lines;
+mod input;
 mod location;
 mod os;
 mod output;
+mod progress;
+mod stored;
 mod supervisor;
 mod time;
 mod work;

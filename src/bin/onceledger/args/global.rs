@@ -25,6 +25,10 @@ pub struct Global {
     /// Print JSON instead of a table
     #[arg(long, global = true)]
     pub json: bool,
+    /// Vouch that the ledger's disk is local, though it looks like a network filesystem
+    #[arg(long, global = true, env = "ONCELEDGER_TRUST_FILESYSTEM")]
+    #[arg(value_parser = clap::builder::FalseyValueParser::new())]
+    trust_filesystem: bool,
 }
 
 impl Global {
@@ -44,6 +48,7 @@ impl Global {
     pub fn builder(&self) -> Builder {
         Ledger::builder()
             .actor(self.actor())
+            .trust_filesystem(self.trust_filesystem)
             .cache_size(CACHE_SIZE)
             .on_error(|error| output::note(format_args!("upkeep failed: {error}")))
     }

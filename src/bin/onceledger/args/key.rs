@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use bstr::ByteVec;
 use clap::Args;
-use onceledger::{Ledger, Scope};
+use onceledger::{Ledger, List, Scope};
 
 use crate::exit::{CliError, Exit};
 use crate::output::text;
@@ -12,16 +12,43 @@ use crate::output::text;
 const DEFAULT_SCOPE: &str = "default";
 
 #[derive(Args)]
-pub struct ScopeArg {
+pub struct ScopeNames {
     /// The scope; repeat it for one scope inside another
     #[arg(long = "scope", value_name = "NAME")]
-    pub names: Vec<String>,
+    names: Vec<String>,
+}
+
+impl ScopeNames {
+    /// The scope that was named, or else the default one.
+    pub fn path(&self) -> Vec<String> {
+        if self.names.is_empty() { vec![DEFAULT_SCOPE.to_owned()] } else { self.names.clone() }
+    }
+}
+
+#[derive(Args)]
+pub struct ScopeArg {
+    #[command(flatten)]
+    outer: ScopeNames,
+    /// The HTTP caller, whose keys the layer keeps inside that scope
+    #[arg(long, value_name = "ID", requires = "names")]
+    caller: Option<String>,
 }
 
 impl ScopeArg {
     /// The scope that was named, or else the default one.
     pub fn path(&self) -> Vec<String> {
-        if self.names.is_empty() { vec![DEFAULT_SCOPE.to_owned()] } else { self.names.clone() }
+        let mut path = self.outer.path();
+        path.extend(self.caller.as_deref().map(onceledger::http::caller_scope_name));
+        path
+    }
+
+    pub fn named(&self) -> Option<Vec<String>> {
+        (!self.outer.names.is_empty()).then(|| self.path())
+    }
+
+    /// The keys of the scope that was named, or else of the whole ledger.
+    pub fn list(&self, ledger: &Ledger) -> List {
+        self.named().map_or_else(|| ledger.list(), |path| scope_at(ledger, &path).list())
     }
 }
 
@@ -43,23 +70,6 @@ impl KeySpelling {
             return Vec::unescape_bytes(key.to_string_lossy());
         }
         key.as_encoded_bytes().to_vec()
-    }
-}
-
-#[derive(Args)]
-pub struct KeyArg {
-    /// The key
-    #[arg(allow_negative_numbers = true)]
-    key: OsString,
-    #[command(flatten)]
-    pub scope: ScopeArg,
-    #[command(flatten)]
-    spelling: KeySpelling,
-}
-
-impl KeyArg {
-    pub fn key(&self) -> Vec<u8> {
-        self.spelling.read(&self.key)
     }
 }
 

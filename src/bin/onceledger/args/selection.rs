@@ -4,10 +4,12 @@ use std::ffi::OsString;
 use std::time::SystemTime;
 
 use clap::{Args, ValueEnum};
+use indicatif::ProgressBar;
 use onceledger::{Entry, Ledger, State};
 
-use super::key::{KeySpelling, ScopeArg, scope_at};
+use super::key::{KeySpelling, ScopeArg};
 use crate::exit::{Exit, Result};
+use crate::progress;
 use crate::time::parse_time;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -39,7 +41,7 @@ impl From<StateArg> for State {
 #[derive(Args)]
 pub struct Selection {
     #[command(flatten)]
-    scope: ScopeArg,
+    pub scope: ScopeArg,
     /// Only keys in these states
     #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
     states: Vec<StateArg>,
@@ -49,7 +51,7 @@ pub struct Selection {
     #[arg(long, allow_negative_numbers = true)]
     key: Option<OsString>,
     #[command(flatten)]
-    spelling: KeySpelling,
+    pub spelling: KeySpelling,
     /// Stop after this many keys
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -57,19 +59,49 @@ pub struct Selection {
 
 impl Selection {
     pub fn entries(&self, ledger: &Ledger) -> Result<impl Iterator<Item = Result<Entry>>> {
-        self.period.check()?;
-        let names = &self.scope.names;
-        let list = if names.is_empty() { ledger.list() } else { scope_at(ledger, names).list() };
-        let key = self.key.as_ref().map(|key| self.spelling.read(key));
-        let is_wanted = move |entry: &Entry| {
-            self.period.contains(entry.created_at)
-                && key.as_ref().is_none_or(|key| key == entry.key())
-        };
-        Ok(list
-            .in_states(self.states.iter().map(|&state| state.into()))
-            .filter(move |entry| entry.as_ref().map_or(true, &is_wanted))
-            .map(|entry| Ok(entry?))
-            .take(self.limit.unwrap_or(usize::MAX)))
+        self.check()?;
+        Ok(self
+            .candidates(ledger, &[], progress::count_beside_output("Reading"))
+            .filter(|entry| entry.as_ref().map_or(true, |entry| self.contains(entry)))
+            .take(self.limit()))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.period.check()
+    }
+
+    /// The keys in its scope and its states or, if it names none, in the `usual` ones.
+    pub fn candidates(
+        &self,
+        ledger: &Ledger,
+        usual: &[State],
+        bar: ProgressBar,
+    ) -> impl Iterator<Item = Result<Entry>> + use<> {
+        let list = self.scope.list(ledger).in_states(if self.states.is_empty() {
+            usual.to_vec()
+        } else {
+            self.states.iter().map(|&state| state.into()).collect()
+        });
+        list.map(move |entry| {
+            bar.inc(1);
+            Ok(entry?)
+        })
+    }
+
+    /// Whether a key passes the filters, whatever its scope.
+    pub fn contains(&self, entry: &Entry) -> bool {
+        (self.states.is_empty() || self.states.iter().any(|&state| entry.state == state.into()))
+            && self.period.contains(entry.created_at)
+            && self.key.as_ref().is_none_or(|key| self.spelling.read(key) == entry.key())
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit.unwrap_or(usize::MAX)
+    }
+
+    pub fn has_filters(&self) -> bool {
+        let Self { states, period: Period { since, until }, key, limit, .. } = self;
+        !states.is_empty() || since.or(*until).is_some() || key.is_some() || limit.is_some()
     }
 }
 

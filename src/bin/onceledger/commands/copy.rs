@@ -10,6 +10,7 @@ use crate::args::Global;
 use crate::exit::{Exit, Result};
 use crate::location::Location;
 use crate::output::{self, text};
+use crate::progress::during;
 
 const HELP: &str = "\
 Stop all who use the ledger first, and afterwards use only the copy: neither hears of the other's
@@ -35,7 +36,7 @@ impl CopyLedger {
             let message = "work is in progress; stop all who use the ledger, and then copy it";
             return Err(Exit::IN_PROGRESS.because(message));
         }
-        let keys = Location::of(&self.to)?.copy_from(&ledger)?;
+        let keys = during("Copying", || Ok(Location::of(&self.to)?.copy_from(&ledger)?))?;
         let sentence =
             format!("Copied {}. From now on, use only the copy.", text::count(keys, "key"));
         output::report(global.json, &json!({ "keys": keys }), sentence)

@@ -1,81 +1,106 @@
-use std::ffi::OsString;
-
 use clap::Args;
-use onceledger::{Scope, State};
+use onceledger::{Entry, Ledger, State};
 use serde_json::json;
 
-use crate::args::{Global, KeySpelling, ScopeArg, no_such_key, scope_at};
-use crate::audit::{self, Consent, Deletion};
+use crate::args::{Global, scope_at};
+use crate::audit::{self, Consent, Deletion, Reason};
+use crate::bulk::{self, Chosen, Job, Targets};
 use crate::exit::{Exit, Result};
 use crate::output::{self, text};
+use crate::progress;
+
+const SETTLED: [State; 2] = [State::Completed, State::Refused];
 
 const HELP: &str = "\
 Examples:
   onceledger expire --ledger jobs.ledger invoice-7 --reason 'the address is corrected'
+  onceledger expire --ledger jobs.ledger --input returned.csv --key-field id --dry-run
   onceledger expire --ledger jobs.ledger --scope staging --all --reason 'test data' --yes";
 
-/// Forget a settled key, or all in a scope, so that the work can run again
+/// Forget settled keys, so that their work can run again
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Expire {
-    /// The key
-    #[arg(allow_negative_numbers = true, required_unless_present = "all")]
-    key: Option<OsString>,
-    /// Every settled key in the scope, and in the scopes inside it
-    #[arg(long, conflicts_with = "key", requires = "names")]
-    all: bool,
     #[command(flatten)]
-    scope: ScopeArg,
-    #[command(flatten)]
-    spelling: KeySpelling,
+    reason: Reason,
     #[command(flatten)]
     consent: Consent,
+    #[command(flatten)]
+    targets: Targets,
 }
 
 impl Expire {
     pub fn execute(&self, global: &Global) -> Result {
-        let path = self.scope.path();
+        self.targets.require_scope()?;
+        let path = self.targets.selection.scope.path();
         if path[0] == audit::SCOPE {
             return Err(Exit::USAGE.because("the records of operators' changes cannot be expired"));
         }
-        let scope = scope_at(&global.open()?, &path);
-        let expired = match &self.key {
-            Some(key) => self.expire_key(global, &scope, &self.spelling.read(key)),
-            None => self.expire_scope(global, &scope),
-        }?;
-        let sentence = format!("Expired {}.", text::count(expired, "key"));
-        output::report(global.json, &json!({ "expired": expired }), sentence)
+        let (ledger, job) = (global.open()?, Job::new(&self.targets));
+        if self.targets.is_whole_scope() && !self.targets.dry_run {
+            let expired = self.expire_scope(global, &ledger, &path)?;
+            let sentence = format!("Expired {}.", text::count(expired, "key"));
+            return output::report(
+                global.json,
+                &json!({ "expired": expired, "skipped": 0 }),
+                sentence,
+            );
+        }
+        let chosen = self.targets.choose(&job, &ledger, &SETTLED, can_expire)?;
+        if self.targets.dry_run {
+            job.preview(global, chosen)?;
+        } else {
+            self.expire_keys(global, &ledger, &job, chosen.collect::<Result<_>>()?)?;
+        }
+        job.finish(global, "expired", self.targets.dry_run)
     }
 
-    fn expire_key(&self, global: &Global, scope: &Scope, key: &[u8]) -> Result<u64> {
-        let path = scope.path();
-        let name = text::key_in_scope(&path, key);
-        let entry = scope.get(key)?.ok_or_else(|| no_such_key(&path, key))?;
-        let state = entry.state;
-        if !state.is_settled() && state != State::Paused {
-            return Err(Exit::WRONG_STATE.because(format_args!(
-                "{name} is {state}; only a settled key can be expired, and a doubt is for `resolve`"
-            )));
-        }
-        self.consent.ask(&format!("The {name} is {state}. This lets its work run again."))?;
-        // The answer can take minutes, and was about the key as it was then.
-        if scope.get(key)?.is_none_or(|now| now.history() != entry.history()) {
-            return Err(Exit::WRONG_STATE.because(format_args!("{name} changed meanwhile")));
-        }
-        Deletion { scope, entry: Some(&entry), what: "expired", reason: &self.consent.reason }
-            .carry_out(global, || scope.expire(key).map(u64::from))
+    fn expire_keys(
+        &self,
+        global: &Global,
+        ledger: &Ledger,
+        job: &Job,
+        keys: Vec<Chosen>,
+    ) -> Result<()> {
+        self.consent.ask(&match &keys[..] {
+            [] => return Ok(()),
+            [one] => format!("The {} is {}. This lets its work run again.", one.name(), one.state),
+            all => format!("This lets the work of {} keys run again.", all.len()),
+        })?;
+        let (actor, reason) = (&global.actor(), self.reason.text());
+        job.apply("Expiring", keys.into_iter().map(Ok), async |chosen| {
+            let scope = &chosen.scope(ledger);
+            let entry = chosen.unchanged(scope).await?;
+            Deletion { scope, entry: Some(&entry), what: "expired", actor, reason }
+                .carry_out(async || scope.expire_async(&chosen.key).await)
+                .await
+        })
     }
 
-    fn expire_scope(&self, global: &Global, scope: &Scope) -> Result<u64> {
-        if scope.list().in_states([State::Completed, State::Refused]).next().transpose()?.is_none()
-        {
+    /// It leaves one record for the scope, and not one for each key, so it can erase a tenant.
+    fn expire_scope(&self, global: &Global, ledger: &Ledger, path: &[String]) -> Result<u64> {
+        let scope = &scope_at(ledger, path);
+        if scope.list().in_states(SETTLED).next().transpose()?.is_none() {
             return Ok(0);
         }
         self.consent.ask(&format!(
             "This lets the work of every settled key in scope \"{}\" run again.",
-            text::scope(&scope.path())
+            text::scope(path)
         ))?;
-        Deletion { scope, entry: None, what: "whole scope expired", reason: &self.consent.reason }
-            .carry_out(global, || scope.expire_all())
+        let (actor, reason) = (&global.actor(), self.reason.text());
+        let deletion = Deletion { scope, entry: None, what: "whole scope expired", actor, reason };
+        let expiring = deletion.carry_out(async || scope.expire_all_async().await);
+        progress::during("Expiring", || bulk::wait_for(expiring))
     }
+}
+
+fn can_expire(entry: &Entry) -> Result<bool> {
+    if entry.state.is_settled() || entry.state == State::Paused {
+        return Ok(true);
+    }
+    Err(Exit::WRONG_STATE.because(format_args!(
+        "{} is {}; only a settled key can be expired, and a doubt is for `resolve`",
+        Chosen::of(entry).name(),
+        entry.state
+    )))
 }

@@ -6,6 +6,7 @@ use onceledger::Entry;
 
 use crate::args::{Global, Selection};
 use crate::exit::{Exit, Result};
+use crate::output::text::without_formulas;
 use crate::output::view::{Details, Summary};
 use crate::output::{Out, json, text};
 
@@ -84,21 +85,4 @@ fn write_row(csv: &mut Writer<&mut Out>, entry: &Entry) -> io::Result<()> {
         without_formulas(&result.as_ref().map(json::to_string).transpose()?.unwrap_or_default()),
         summary.downstream_key,
     ])?)
-}
-
-/// Puts an apostrophe wherever a spreadsheet could see a formula begin: at the start of the cell,
-/// and after a semicolon, which is where it splits cells in many locales. One that was there
-/// already gets another, so that the change can be undone.
-fn without_formulas(cell: &str) -> String {
-    let mut safe = String::with_capacity(cell.len() + 1);
-    for piece in cell.split_inclusive(';') {
-        let start = piece.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
-        if piece.starts_with('\'')
-            || start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-        {
-            safe.push('\'');
-        }
-        safe.push_str(piece);
-    }
-    safe
 }

@@ -5,6 +5,7 @@ mod copy;
 mod each;
 mod expire;
 mod export;
+mod keep;
 mod list;
 mod reconcile;
 mod resolve;
@@ -28,7 +29,7 @@ const EXAMPLES: &str = "\
 Examples:
   export ONCELEDGER_LEDGER=jobs.ledger
   onceledger run --key invoice-7 -- ./send-invoice 7
-  onceledger each --key-field id -- ./pay < payouts.jsonl
+  onceledger each --input payouts.csv --key-field id -- ./pay
   onceledger list --state in-doubt
   onceledger show invoice-7";
 
@@ -55,6 +56,7 @@ enum Command {
     Export(export::Export),
     Resolve(resolve::Resolve),
     Expire(expire::Expire),
+    Keep(keep::Keep),
     Reconcile(reconcile::Reconcile),
     /// Delete the keys that are past retention
     #[command(after_help = "Example:\n  onceledger sweep --ledger payments.ledger")]
@@ -98,6 +100,7 @@ impl Cli {
             Command::Export(export) => export.execute(global),
             Command::Resolve(resolve) => resolve.execute(global),
             Command::Expire(expire) => expire.execute(global),
+            Command::Keep(keep) => keep.execute(global),
             Command::Reconcile(reconcile) => reconcile.execute(global),
             Command::Sweep => upkeep::sweep(global),
             Command::Compact => upkeep::compact(global),

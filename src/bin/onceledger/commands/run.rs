@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use onceledger::{Payload, Reason, Scope};
+use onceledger::{Event, Payload, Reason, Scope};
 use serde_json::Value;
 
 use crate::args::Global;
@@ -12,7 +12,7 @@ use crate::supervisor::Supervisor;
 use crate::time;
 use crate::work::echo::Echo;
 use crate::work::transcript::{Chunk, Stream, Transcript};
-use crate::work::{Ending, Performed, Standing, Work};
+use crate::work::{Ending, Opening, Performed, Standing, Work};
 
 /// How often a wait for a duplicate looks up to see whether it was interrupted.
 const WAIT_SLICE: Duration = Duration::from_millis(200);
@@ -43,7 +43,7 @@ pub struct Run {
 
 impl Run {
     pub fn execute(&self, global: &Global, supervisor: &Supervisor) -> Result {
-        let scope = self.work.open_scope(global, Some(&self.key))?;
+        let scope = self.work.open_scope(global, Opening::OneKey(&self.key))?;
         let name = text::key_in_scope(&scope.path(), self.key.as_bytes());
         let echo = Echo::default();
         let exit = match self.claim(&scope, supervisor)? {
@@ -105,8 +105,8 @@ impl Run {
     }
 
     fn was_resolved(&self, scope: &Scope) -> Result<bool> {
-        let last = scope.get(&self.key)?.and_then(|entry| entry.history().last().cloned());
-        Ok(last.is_some_and(|event| event.reason == Reason::Resolved))
+        let is_resolution = |event: &Event| event.reason == Reason::Resolved;
+        Ok(scope.get(&self.key)?.is_some_and(|entry| entry.history().iter().any(is_resolution)))
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use indicatif::HumanBytes;
-use onceledger::ScopeStats;
+use onceledger::{Ledger, ScopeStats, State};
 use serde_json::{Value, json};
 
 use crate::args::Global;
@@ -16,7 +16,7 @@ use crate::time::{self, format_age};
 const HELP: &str = "\
 Examples:
   onceledger stats --ledger payments.ledger
-  onceledger stats --ledger payments.ledger --json --fail-on-doubt 15m";
+  onceledger stats --ledger payments.ledger --json --fail-on-doubt 15m --fail-on-waiting 1h";
 
 /// Count keys by scope and state
 #[derive(Args)]
@@ -28,11 +28,15 @@ pub struct Stats {
     /// Exit 70 if a key has been in doubt for this long; 0s for any doubt
     #[arg(long, value_name = "AGE", value_parser = time::parse_duration)]
     fail_on_doubt: Option<Duration>,
+    /// Exit 78 if an item that was accepted this long ago is still waiting to be taken
+    #[arg(long, value_name = "AGE", value_parser = time::parse_duration)]
+    fail_on_waiting: Option<Duration>,
 }
 
 impl Stats {
     pub fn execute(&self, global: &Global) -> Result {
-        let mut stats = global.open()?.stats()?;
+        let ledger = global.open()?;
+        let mut stats = ledger.stats()?;
         stats.scopes.retain(|name, _| self.scope.as_ref().is_none_or(|wanted| wanted == name));
         let mut out = Out::new();
         if global.json { out.json(&as_json(&stats)) } else { print_table(&mut out, &stats) }?;
@@ -46,8 +50,27 @@ impl Stats {
                     format_age(age)
                 )))
             }
-            _ => Ok(Exit::OK),
+            _ => self.check_waiting(&ledger, &stats),
         }
+    }
+
+    fn check_waiting(&self, ledger: &Ledger, stats: &onceledger::Stats) -> Result {
+        let Some(limit) = self.fail_on_waiting else { return Ok(Exit::OK) };
+        for (name, _) in stats.scopes.iter().filter(|(_, of)| of.accepted > 0) {
+            for item in ledger.scope(name).list().in_states([State::Accepted]) {
+                let item = item?;
+                // Each release starts its state anew, and an item that keeps failing must show too.
+                let waited =
+                    item.age + item.since.duration_since(item.created_at).unwrap_or_default();
+                if waited >= limit {
+                    return Err(Exit::WAITED_TOO_LONG.because(format_args!(
+                        "an item in scope \"{name}\" has waited for {}",
+                        format_age(waited)
+                    )));
+                }
+            }
+        }
+        Ok(Exit::OK)
     }
 }
 

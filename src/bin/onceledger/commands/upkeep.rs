@@ -4,16 +4,17 @@ use std::fmt::Write;
 use std::path::Path;
 
 use indicatif::HumanBytes;
-use onceledger::{Damage, Ledger};
+use onceledger::Damage;
 use serde_json::{Value, json};
 
 use crate::args::Global;
 use crate::exit::{Exit, Result};
 use crate::location::Location;
 use crate::output::{self, text};
+use crate::progress::during;
 
 pub fn sweep(global: &Global) -> Result {
-    let swept = global.open()?.sweep()?;
+    let swept = during("Sweeping", || Ok(global.open()?.sweep()?))?;
     let sentence = format!("Swept {}.", text::count(swept, "key"));
     output::report(global.json, &json!({ "swept": swept }), sentence)
 }
@@ -21,14 +22,14 @@ pub fn sweep(global: &Global) -> Result {
 pub fn compact(global: &Global) -> Result {
     let ledger = global.open()?;
     let before = ledger.stats()?.disk_bytes;
-    ledger.compact()?;
+    during("Compacting", || Ok(ledger.compact()?))?;
     let after = ledger.stats()?.disk_bytes;
     let sentence = format!("Compacted from {} to {}.", HumanBytes(before), HumanBytes(after));
     output::report(global.json, &json!({ "bytes_before": before, "bytes_after": after }), sentence)
 }
 
 pub fn verify(global: &Global) -> Result {
-    let found = global.open()?.verify()?;
+    let found = during("Verifying", || Ok(global.open()?.verify()?))?;
     let verdict = if found.is_sound() { "The ledger is sound" } else { "The ledger is damaged" };
     let sentence = format!("{verdict}: {} passed.", text::count(found.records, "record"));
     let summary = json!({ "sound": found.is_sound(), "records": found.records });
@@ -37,12 +38,13 @@ pub fn verify(global: &Global) -> Result {
 
 pub fn backup(global: &Global, to: &Path) -> Result {
     let to = Location::of(to)?.directory()?;
-    let keys = global.open()?.backup(to)?;
+    let keys = during("Copying", || Ok(global.open()?.backup(to)?))?;
     output::report(global.json, &json!({ "keys": keys }), copied(keys, to))
 }
 
 pub fn salvage(global: &Global, to: &Path) -> Result {
-    let salvage = Ledger::salvage(global.location()?.directory()?, Location::of(to)?.directory()?)?;
+    let (from, to) = (global.location()?.directory()?, Location::of(to)?.directory()?);
+    let salvage = during("Salvaging", || Ok(global.builder().salvage(from, to)?))?;
     let verdict = if salvage.losses.is_empty() {
         "Nothing was lost."
     } else {

@@ -11,6 +11,7 @@ use std::io::{self, BufWriter, Stdout, Write};
 use serde::Serialize;
 
 use crate::exit::{Exit, Result};
+use crate::progress;
 
 /// Buffered standard output. Once its reader has gone, it discards what it is given.
 pub struct Out {
@@ -81,5 +82,5 @@ pub fn note(message: impl fmt::Display) {
 
 /// There is nowhere to report a failure of standard error.
 pub fn to_stderr(bytes: &[u8]) {
-    let _ = io::stderr().write_all(bytes);
+    let _ = progress::above(|| io::stderr().write_all(bytes));
 }

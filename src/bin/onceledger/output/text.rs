@@ -55,3 +55,20 @@ pub fn key_in_scope(path: &[String], name: &[u8]) -> String {
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// Puts an apostrophe wherever a spreadsheet could see a formula begin: at the start of the cell,
+/// and after a semicolon, which is where it splits cells in many locales. One that was there
+/// already gets another, so that the change can be undone.
+pub fn without_formulas(cell: &str) -> String {
+    let mut safe = String::with_capacity(cell.len() + 1);
+    for piece in cell.split_inclusive(';') {
+        let start = piece.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
+        if piece.starts_with('\'')
+            || start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+        {
+            safe.push('\'');
+        }
+        safe.push_str(piece);
+    }
+    safe
+}

@@ -1,5 +1,6 @@
 //! Keys and their histories in the shape that `--json` and `export` give them.
 
+use bstr::ByteVec;
 use onceledger::{Entry, State};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -31,6 +32,10 @@ impl KeyView {
             Ok(key) => Self { key: key.to_owned(), key_escaped: false },
             Err(_) => Self { key: text::key(key), key_escaped: true },
         }
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        if self.key_escaped { Vec::unescape_bytes(&self.key) } else { self.key.clone().into() }
     }
 }
 

@@ -2,29 +2,28 @@
 
 use std::io::{self, Write};
 
-use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
 use super::transcript::Stream;
 use crate::exit::{Exit, Result};
-use crate::output;
+use crate::{output, progress};
 
 /// A failed write never stops a command, since that would leave its work half done.
 #[derive(Default)]
 pub struct Echo {
-    /// In a batch, whole lines are written above the bar, so that jobs do not garble each other.
-    bar: Option<ProgressBar>,
+    /// In a batch, whole lines are written, so that jobs do not garble each other or the bar.
+    by_line: bool,
     is_stdout_reserved: bool,
     first_error: Mutex<Option<io::Error>>,
 }
 
 impl Echo {
-    pub fn above(bar: ProgressBar, is_stdout_reserved: bool) -> Self {
-        Self { bar: Some(bar), is_stdout_reserved, ..Self::default() }
+    pub fn for_batch(is_stdout_reserved: bool) -> Self {
+        Self { by_line: true, is_stdout_reserved, ..Self::default() }
     }
 
     pub fn by_line(&self) -> bool {
-        self.bar.is_some()
+        self.by_line
     }
 
     pub fn write(&self, stream: Stream, bytes: &[u8]) {
@@ -38,7 +37,7 @@ impl Echo {
             let mut stdout = io::stdout().lock();
             stdout.write_all(bytes).and_then(|()| stdout.flush())
         };
-        let written = self.bar.as_ref().map_or_else(write, |bar| bar.suspend(write));
+        let written = progress::above(write);
         if let Some(error) = written.err().filter(|error| !output::is_closed_pipe(error)) {
             self.first_error.lock().get_or_insert(error);
         }

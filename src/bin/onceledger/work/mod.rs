@@ -13,25 +13,32 @@ use std::time::Duration;
 
 use clap::Args;
 use onceledger::{
-    Attempt, Cause, Claim, Error, Fingerprint, Outcome, Scope, State, Status, Stored,
+    Attempt, Cause, Claim, Entry, Error, Fingerprint, Outcome, Request, Scope, State, Status,
+    Stored,
 };
 
 use self::echo::Echo;
+pub use self::novelty::{Opening, is_quick_to_search};
 pub use self::statuses::Ending;
 use self::statuses::StatusRules;
 use self::transcript::Transcript;
-use crate::args::{Global, ScopeArg};
+use crate::args::{Global, ScopeNames};
 use crate::exit::{CliError, Exit, Result};
 use crate::supervisor::Supervisor;
 use crate::time;
 
 /// Room in a stored result for what surrounds the output.
 const ENVELOPE: usize = 128;
+/// The library's default for `--retry-doubts-within`.
+const RETRY_WINDOW: Duration = Duration::from_hours(1);
+
+/// How the names of the variables that hold a row's fields begin.
+pub const FIELD_PREFIX: &str = "ONCELEDGER_FIELD_";
 
 #[derive(Args)]
 pub struct Work {
     #[command(flatten)]
-    scope: ScopeArg,
+    scope: ScopeNames,
     #[command(flatten)]
     rules: StatusRules,
     /// Run a key in doubt again, up to N attempts; only if the command sends its downstream key
@@ -68,6 +75,12 @@ pub struct Grant {
     follows_doubt: bool,
 }
 
+/// A row, as its command is given it.
+pub struct Feed {
+    pub line: String,
+    pub variables: Vec<(String, String)>,
+}
+
 pub struct Performed {
     pub ending: Ending,
     /// Whether a replay will lack the output.
@@ -75,10 +88,10 @@ pub struct Performed {
 }
 
 impl Work {
-    /// Opens the scope, and says so if it or its ledger is new. `only_key` is the key of `run`.
-    pub fn open_scope(&self, global: &Global, only_key: Option<&str>) -> Result<Scope> {
+    /// Opens the scope, and says so if it or its ledger is new.
+    pub fn open_scope(&self, global: &Global, opening: Opening<'_>) -> Result<Scope> {
         let mut scope =
-            novelty::open_scope(global, &self.scope.path(), only_key)?.retention(self.retention);
+            novelty::open_scope(global, &self.scope.path(), opening)?.retention(self.retention);
         if let Some(attempts) = self.retry_doubts {
             scope = scope.retry_doubts(attempts);
         }
@@ -98,9 +111,9 @@ impl Work {
         &self,
         scope: &Scope,
         key: &str,
-        fingerprint: Fingerprint,
+        request: impl Into<Request>,
     ) -> onceledger::Result<Standing> {
-        Ok(match scope.claim(key, fingerprint)? {
+        Ok(match scope.claim(key, request)? {
             Claim::Granted(attempt) => {
                 Standing::Granted(Grant { follows_doubt: attempt.attempt() > 1, attempt })
             }
@@ -125,18 +138,27 @@ impl Work {
         })
     }
 
-    /// Runs the command and records its outcome. Without `input`, it reads this process's own.
+    /// Whether a claim would run this key in doubt again. The time for retries can have begun
+    /// before the key's latest doubt, so this errs towards yes.
+    pub fn would_retry(&self, doubt: &Entry) -> bool {
+        let is_in_time = doubt.age < self.retry_doubts_within.unwrap_or(RETRY_WINDOW);
+        self.retry_doubts.is_some_and(|attempts| doubt.attempt < attempts && is_in_time)
+            || Transcript::of_failure(doubt.failure())
+                .is_some_and(|failure| self.rules.reruns(&failure))
+    }
+
+    /// Runs the command and records its outcome. Without a `feed`, it reads this process's input.
     pub fn perform(
         &self,
         Grant { attempt, follows_doubt }: Grant,
-        input: Option<&[u8]>,
+        feed: Option<&Feed>,
         echo: &Echo,
         supervisor: &Supervisor,
     ) -> Result<Performed> {
         let started = if supervisor.should_stop() {
             Err(Exit::RELEASED.because("interrupted before the command began"))
         } else {
-            child::start(self.command_for(&attempt), input.is_some())
+            child::start(self.command_for(&attempt, feed), feed.is_some())
                 .map_err(|error| self.cannot_start(&error))
         };
         let child = match started {
@@ -147,6 +169,7 @@ impl Work {
             }
         };
         let limit = attempt.scope().ledger().max_payload() - ENVELOPE;
+        let input = feed.map(|feed| feed.line.as_bytes());
         let (status, output) = child::follow(child, input, echo, limit)?;
         let ending = self.rules.ending(status, attempt.attempt() > 1);
         let is_kept = !matches!(ending, Ending::Released(_) | Ending::Killed(_));
@@ -170,12 +193,22 @@ impl Work {
         }
     }
 
-    fn command_for(&self, attempt: &Attempt) -> Command {
+    fn command_for(&self, attempt: &Attempt, feed: Option<&Feed>) -> Command {
         let mut command = Command::new(&self.command[0]);
         command
             .args(&self.command[1..])
             .env("ONCELEDGER_KEY", &*String::from_utf8_lossy(attempt.key()))
             .env("ONCELEDGER_DOWNSTREAM_KEY", attempt.downstream_key());
+        if let Some(feed) = feed {
+            // A batch inside another must not see the outer row's fields as its own.
+            let names = std::env::vars_os().map(|(name, _)| name);
+            for name in
+                names.filter(|name| name.as_encoded_bytes().starts_with(FIELD_PREFIX.as_bytes()))
+            {
+                command.env_remove(name);
+            }
+            command.envs(feed.variables.iter().cloned());
+        }
         command
     }
 

@@ -1,18 +1,17 @@
 //! What the jobs of one `each` share, and what each does with a row.
 
-use std::collections::HashSet;
-use std::io;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use crossbeam::channel::{Receiver, RecvTimeoutError};
 use indicatif::ProgressBar;
-use onceledger::{Error, Scope};
+use onceledger::{Fingerprint, Scope, State};
 use parking_lot::{Condvar, Mutex};
 
-use super::row::{Row, RowReader};
+use super::row::{KeyedRow, RowReader};
 use super::tally::{RowState, Tally};
 use crate::exit::{CliError, Exit, Result};
-use crate::lines::Line;
+use crate::input::{Place, Reading};
 use crate::output::{self, text};
 use crate::supervisor::Supervisor;
 use crate::work::echo::Echo;
@@ -21,7 +20,7 @@ use crate::work::{Ending, Standing, Work};
 /// How often a job that waits for input looks up to see whether it was interrupted.
 const POLL: Duration = Duration::from_millis(100);
 
-/// A row's state and, if it needs attention, what to tell the user.
+/// A row's state and, if it needs attention, what to say of its key.
 type RowReport = (RowState, Option<String>);
 
 pub struct Batch<'a> {
@@ -36,6 +35,8 @@ pub struct Batch<'a> {
     /// A repeated key waits for its twin, so that it counts as it would with one job.
     running_keys: Mutex<HashSet<String>>,
     key_finished: Condvar,
+    /// In a dry run, the rows that would have run so far, since a file can repeat a key.
+    foreseen: Option<Mutex<HashMap<String, Fingerprint>>>,
 }
 
 impl<'a> Batch<'a> {
@@ -58,17 +59,21 @@ impl<'a> Batch<'a> {
             stopped_by: Mutex::default(),
             running_keys: Mutex::default(),
             key_finished: Condvar::new(),
+            foreseen: None,
         }
     }
 
-    pub fn work_through(&self, rows: &Receiver<io::Result<Line>>) {
+    pub fn dry_run(self) -> Self {
+        Self { foreseen: Some(Mutex::default()), tally: Mutex::new(Tally::of_dry_run()), ..self }
+    }
+
+    pub fn work_through(&self, rows: &Receiver<Result<(Place, Reading)>>) {
         while self.stopped_by.lock().is_none() {
             let handled = match rows.recv_timeout(POLL) {
                 Err(RecvTimeoutError::Disconnected) => return,
                 _ if self.supervisor.should_stop() => Err(interrupted()),
                 Err(RecvTimeoutError::Timeout) => Ok(()),
-                Ok(Err(error)) => Err(CliError::from(error).about("standard input")),
-                Ok(Ok(line)) => self.handle(line),
+                Ok(row) => row.and_then(|(place, row)| self.handle(place, row)),
             };
             if let Err(error) = handled {
                 self.stopped_by.lock().get_or_insert(error);
@@ -81,16 +86,21 @@ impl<'a> Batch<'a> {
         (self.tally.into_inner(), self.stopped_by.into_inner())
     }
 
-    fn handle(&self, line: Line) -> Result<()> {
-        let number = line.number;
-        let (state, remark) = match line.text.and_then(|text| self.reader.read(text)) {
-            Ok(row) => self
-                .after_duplicates(&row)
-                .map_err(|error| error.about(format_args!("stopped at line {number}")))?,
+    fn handle(&self, place: Place, row: Reading) -> Result<()> {
+        let (state, remark) = match row.and_then(|row| self.reader.read(row)) {
+            Ok(row) => {
+                let (state, what) = self
+                    .after_duplicates(&row)
+                    .map_err(|error| error.about(format_args!("stopped at {place}")))?;
+                (
+                    state,
+                    what.map(|what| format!("key \"{}\" {what}", text::key(row.key.as_bytes()))),
+                )
+            }
             Err(why) => (RowState::Bad, Some(format!("bad row: {why}"))),
         };
         if let Some(remark) = remark {
-            self.bar.suspend(|| output::note(format_args!("line {number}: {remark}")));
+            output::note(format_args!("{place}: {remark}"));
         }
         let mut tally = self.tally.lock();
         tally.add(state);
@@ -101,26 +111,27 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    fn after_duplicates(&self, row: &Row) -> Result<RowReport> {
+    fn after_duplicates(&self, row: &KeyedRow) -> Result<RowReport> {
         self.key_finished
             .wait_while(&mut self.running_keys.lock(), |keys| !keys.insert(row.key.clone()));
-        let report = self.run_once(row);
+        let report = match &self.foreseen {
+            Some(foreseen) => self.foresee(row, foreseen),
+            None => self.run_once(row),
+        };
         self.running_keys.lock().remove(&row.key);
         self.key_finished.notify_all();
         report
     }
 
-    fn run_once(&self, row: &Row) -> Result<RowReport> {
-        let standing = match self.work.claim(&self.scope, &row.key, row.fingerprint) {
-            Err(error @ (Error::EmptyKey | Error::TooLarge { .. })) => {
-                return Ok((RowState::Bad, Some(format!("bad row: {error}"))));
-            }
-            standing => standing?,
-        };
-        let (state, what) = match standing {
+    fn run_once(&self, row: &KeyedRow) -> Result<RowReport> {
+        let request = row.request(self.scope.ledger().max_payload());
+        let (state, what) = match self.work.claim(&self.scope, &row.key, request)? {
             Standing::Granted(grant) => {
-                let input = Some(row.line.as_bytes());
-                match self.work.perform(grant, input, self.echo, self.supervisor)?.ending {
+                match self
+                    .work
+                    .perform(grant, Some(&row.feed()), self.echo, self.supervisor)?
+                    .ending
+                {
                     Ending::Done => return Ok((RowState::Done, None)),
                     Ending::Refused(code) => {
                         (RowState::Refused, format!("is refused: exit status {code}"))
@@ -137,20 +148,57 @@ impl<'a> Batch<'a> {
                 }
             }
             Standing::Completed(_) => return Ok((RowState::Skipped, None)),
-            Standing::Refused(_) => (RowState::Refused, "was refused earlier".to_owned()),
+            Standing::Refused(_) => return Ok(refused_earlier()),
             Standing::Failed(failure) => {
                 (RowState::InDoubt, format!("is in doubt: exit status {} earlier", failure.exit))
             }
             Standing::InDoubt(cause) => (RowState::InDoubt, format!("is in doubt: {cause}")),
-            Standing::InProgress(_) => {
-                (RowState::InProgress, "is in progress elsewhere".to_owned())
-            }
-            Standing::Mismatch => {
-                (RowState::Mismatched, "was used with another row or command line".to_owned())
-            }
+            Standing::InProgress(_) => return Ok(in_progress()),
+            Standing::Mismatch => return Ok(mismatched()),
         };
-        Ok((state, Some(format!("key \"{}\" {what}", text::key(row.key.as_bytes())))))
+        Ok((state, Some(what)))
     }
+
+    /// What [`run_once`](Self::run_once) would give, if every command succeeded.
+    fn foresee(
+        &self,
+        row: &KeyedRow,
+        foreseen: &Mutex<HashMap<String, Fingerprint>>,
+    ) -> Result<RowReport> {
+        if let Some(&earlier) = foreseen.lock().get(&row.key) {
+            return Ok(if earlier == row.fingerprint {
+                (RowState::Skipped, None)
+            } else {
+                mismatched()
+            });
+        }
+        if let Some(entry) = self.scope.get(&row.key)? {
+            match (entry.state, entry.cause) {
+                _ if !row.fingerprint.matches(&entry.fingerprint) => return Ok(mismatched()),
+                (State::Completed, _) => return Ok((RowState::Skipped, None)),
+                (State::Refused, _) => return Ok(refused_earlier()),
+                (State::Accepted | State::InProgress, _) => return Ok(in_progress()),
+                (State::InDoubt, Some(cause)) if !self.work.would_retry(&entry) => {
+                    return Ok((RowState::InDoubt, Some(format!("is in doubt: {cause}"))));
+                }
+                (State::InDoubt | State::Paused, _) => {}
+            }
+        }
+        foreseen.lock().insert(row.key.clone(), row.fingerprint);
+        Ok((RowState::Done, None))
+    }
+}
+
+fn refused_earlier() -> RowReport {
+    (RowState::Refused, Some("was refused earlier".to_owned()))
+}
+
+fn in_progress() -> RowReport {
+    (RowState::InProgress, Some("is in progress elsewhere".to_owned()))
+}
+
+fn mismatched() -> RowReport {
+    (RowState::Mismatched, Some("was used with another row or command line".to_owned()))
 }
 
 fn interrupted() -> CliError {

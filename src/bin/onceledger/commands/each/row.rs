@@ -1,83 +1,71 @@
-//! From a line of JSON to a key and a fingerprint.
+//! From a row of the file to what its command is given.
 
-use std::fmt;
+use std::collections::BTreeMap;
 
-use onceledger::Fingerprint;
-use serde::Deserializer;
-use serde::de::{MapAccess, Visitor};
-use serde_json::value::RawValue;
+use onceledger::{Fingerprint, Payload, Request};
 
-pub struct Row {
+use crate::input::{Field, Row};
+use crate::stored;
+use crate::work::{FIELD_PREFIX, Feed};
+
+/// Systems limit the size of one variable and of all together, and a command that passes either
+/// limit cannot start. Standard input has every field, however long.
+const MAX_VARIABLE: usize = 16 << 10;
+const MAX_VARIABLES: usize = 256 << 10;
+
+pub struct KeyedRow {
     pub key: String,
     pub fingerprint: Fingerprint,
-    /// The row as it was written, and a newline.
-    pub line: String,
+    row: Row,
 }
 
 pub struct RowReader<'a> {
-    pub key_field: &'a str,
-    pub ignored_fields: Vec<&'a str>,
+    pub key_fields: &'a [Field],
+    pub ignored_fields: &'a [Field],
     pub command: Fingerprint,
 }
 
 impl RowReader<'_> {
-    pub fn read(&self, mut line: String) -> Result<Row, String> {
-        if !line.starts_with('{') {
-            return Err("it is not a JSON object; JSON Lines has one object on each line".into());
-        }
-        let key = self.key_of(&line)?;
-        let row = Fingerprint::of_json_without(line.as_bytes(), &self.ignored_fields)
-            .map_err(|error| error.to_string())?;
-        let both = [*self.command.as_bytes(), *row.as_bytes()];
-        line.push('\n');
-        Ok(Row { key, fingerprint: Fingerprint::of_bytes(both.as_flattened()), line })
-    }
-
-    fn key_of(&self, line: &str) -> Result<String, String> {
-        let field = self.key_field;
-        let mut parser = serde_json::Deserializer::from_str(line);
-        let values = parser.deserialize_map(ValuesOf(field));
-        let values = values.and_then(|values| parser.end().map(|()| values));
-        // The parser sees one line, so its own line number would only mislead.
-        let not_json = |error: serde_json::Error| {
-            format!("it is not JSON: {error}").replace(" at line 1 column ", " at column ")
-        };
-        let value = match values.map_err(not_json)?[..] {
-            [value] => value.get(),
-            [] => return Err(format!("it has no field \"{field}\"")),
-            _ => return Err(format!("it has the field \"{field}\" more than once")),
-        };
-        // 7 and 7.0 would be two keys, and the row would run twice; so only digits count.
-        if value.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) {
-            return Ok(value.to_owned());
-        }
-        match serde_json::from_str::<String>(value) {
-            Ok(key) if key.contains('\0') => {
-                Err("its key holds a NUL, which no command can be given".into())
-            }
-            Ok(key) => Ok(key),
-            Err(_) => Err(format!("its \"{field}\" is neither a string nor an integer")),
-        }
+    pub fn read(&self, row: Row) -> Result<KeyedRow, String> {
+        let key = row.key(self.key_fields)?;
+        let both = [*self.command.as_bytes(), *row.fingerprint(self.ignored_fields)?.as_bytes()];
+        Ok(KeyedRow { key, fingerprint: Fingerprint::of_bytes(both.as_flattened()), row })
     }
 }
 
-/// Finds every value of one field as it is written, so that no long number is rounded.
-struct ValuesOf<'a>(&'a str);
-
-impl<'de> Visitor<'de> for ValuesOf<'_> {
-    type Value = Vec<&'de RawValue>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut values = Vec::new();
-        while let Some((name, value)) = map.next_entry::<String, _>()? {
-            if name == self.0 {
-                values.push(value);
-            }
+impl KeyedRow {
+    /// The row is stored until its key is settled, so that a doubt shows what was to be done.
+    pub fn request(&self, limit: usize) -> Request {
+        let text = self.row.to_json();
+        let payload = stored::encode_json(&text).unwrap_or_else(|_| Payload::raw(text.as_bytes()));
+        if payload.bytes().is_ok_and(|bytes| bytes.len() <= limit) {
+            return Request::new(self.fingerprint, payload);
         }
-        Ok(values)
+        self.fingerprint.into()
     }
+
+    pub fn feed(&self) -> Feed {
+        // Two fields that would share a variable both go without, since either could be meant.
+        let mut variables = BTreeMap::new();
+        for (name, value) in self.row.fields() {
+            variables
+                .entry(variable_name(&name))
+                .and_modify(|one| *one = None)
+                .or_insert(Some(value));
+        }
+        let mut room = MAX_VARIABLES;
+        let variables = variables.into_iter().filter_map(|(name, value)| {
+            let value = value.filter(|value| !value.contains('\0'))?;
+            let size = Some(name.len() + value.len() + 16).filter(|&size| size <= MAX_VARIABLE)?;
+            room = room.checked_sub(size)?;
+            Some((name, value.into_owned()))
+        });
+        Feed { variables: variables.collect(), line: format!("{}\n", self.row.to_json()) }
+    }
+}
+
+/// `amount_(eur)` is in `ONCELEDGER_FIELD_AMOUNT_EUR`.
+fn variable_name(field: &str) -> String {
+    let words = field.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    format!("{FIELD_PREFIX}{}", words.collect::<Vec<_>>().join("_").to_uppercase())
 }

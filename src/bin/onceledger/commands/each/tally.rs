@@ -18,8 +18,11 @@ pub enum RowState {
     Bad,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, PartialEq, Eq, Serialize)]
 pub struct Tally {
+    /// In a dry run, the rows that would be done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    would_run: Option<u64>,
     done: u64,
     skipped: u64,
     refused: u64,
@@ -31,9 +34,17 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn of_dry_run() -> Self {
+        Self { would_run: Some(0), ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default() || *self == Self::of_dry_run()
+    }
+
     pub fn add(&mut self, state: RowState) {
         *match state {
-            RowState::Done => &mut self.done,
+            RowState::Done => self.would_run.as_mut().unwrap_or(&mut self.done),
             RowState::Skipped => &mut self.skipped,
             RowState::Refused => &mut self.refused,
             RowState::InDoubt => &mut self.in_doubt,
@@ -61,7 +72,11 @@ impl Tally {
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { done, skipped, refused, in_doubt, .. } = self;
-        write!(f, "{done} done, {skipped} skipped, {refused} refused, {in_doubt} in doubt")?;
+        match self.would_run {
+            Some(rows) => write!(f, "{rows} would run"),
+            None => write!(f, "{done} done"),
+        }?;
+        write!(f, ", {skipped} skipped, {refused} refused, {in_doubt} in doubt")?;
         let rarer = [
             (self.released, "released"),
             (self.in_progress, "in progress"),

@@ -1,114 +1,161 @@
-mod listed;
-mod report;
+//! The file's rows and the ledger's keys go into `shards`, and `compare` finds each shard's
+//! differences. `doubts` keeps what the file says of the keys in doubt.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+mod compare;
+mod doubts;
+mod report;
+mod shards;
+mod values;
+
+use std::path::PathBuf;
 
 use clap::Args;
-use onceledger::{Entry, State};
+use onceledger::Scope;
 
-use self::listed::ListedKeys;
-use self::report::{Difference, Report};
-use crate::args::{Global, Period, ScopeArg, scope_at};
+use self::compare::Comparison;
+use self::doubts::{Apply, Doubts};
+use self::report::{Difference, Kind, Report};
+use self::shards::{Here, SHARDS, Shards, Side, There};
+use self::values::Pairing;
+use crate::args::{Columns, Global, Period, ScopeArg, scope_at};
 use crate::exit::{Exit, Result};
-use crate::output::Out;
+use crate::input::{Input, Row};
+use crate::output::{self, Out};
+use crate::progress;
 
 const HELP: &str = "\
-The file lists the work that took effect, one key on each line. The differences are:
+The file lists the work that took effect. The differences are:
   only here            completed in the ledger, and not in the file
   only there           in the file, and absent, refused or not begun in the ledger
   there twice          in the file more than once
-  in doubt but there   in doubt in the ledger, and in the file: resolve it as completed
-It exits 0 if there is none, and 1 otherwise.
+  differs              in both, with another value in a column of --compare
+  in doubt but there   in doubt in the ledger, and in the file: --apply completes it
+  in doubt left out    in doubt in the ledger, and in a row that --where left out
+It exits 0 if none is left, and 1 otherwise.
 
-Example:
+Examples:
   onceledger reconcile --ledger payments.ledger --scope charges \\
-      --since 2027-01-01 --until 2027-01-02 gateway-keys.txt";
+      --since 2027-01-01 --until 2027-01-02 gateway-keys.txt
+  onceledger reconcile --ledger jobs.ledger --scope payouts report.csv \\
+      --downstream-field 'Idempotency Key' --where status=succeeded --compare amount --apply";
 
-/// Compare a scope's keys with those that an outside system has
+/// Compare a scope's keys with an outside system's export
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Reconcile {
-    /// The outside system's keys; - for standard input
+    /// CSV, TSV, JSON Lines, a JSON array or a key on each line; - for standard input
     file: PathBuf,
     #[command(flatten)]
     scope: ScopeArg,
     #[command(flatten)]
     period: Period,
+    #[command(flatten)]
+    columns: Columns,
+    /// Compare this column with the result's field of that name, or with FIELD; can be repeated
+    #[arg(long = "compare", value_name = "NAME[=FIELD]", requires = "naming")]
+    pairings: Vec<Pairing>,
+    #[command(flatten)]
+    apply: Apply,
+    /// Write the doubts that no row has to this CSV file, for `resolve --input`
+    #[arg(long, value_name = "FILE")]
+    missing: Option<PathBuf>,
 }
 
 impl Reconcile {
     pub fn execute(&self, global: &Global) -> Result {
         self.period.check()?;
         let ledger = global.open()?;
-        let outside = source(&self.file).and_then(ListedKeys::read);
-        let mut outside = outside.map_err(|error| error.about(self.file.display()))?;
-
+        let scope = scope_at(&ledger, &self.scope.path());
         let mut out = Out::new();
         let mut report = Report::new(&mut out, global.json);
-        for entry in scope_at(&ledger, &self.scope.path()).list() {
-            self.compare(&entry?, &mut outside, &mut report)?;
+        let (mut shards, mut doubts) = (Shards::new(), Doubts::of(&scope, &self.columns)?);
+        let looks_like_table = self.read_file(&mut shards, &mut doubts, &mut report)?;
+        self.read_ledger(&scope, &mut shards)?;
+
+        let (columns, pairings) = (&self.columns, &self.pairings);
+        let mut comparison =
+            Comparison { columns, pairings, doubts: &mut doubts, report: &mut report };
+        for shard in progress::count("Comparing", Some(SHARDS)).wrap_iter(shards.into_shards()) {
+            comparison.compare(shard)?;
         }
-        for (key, listed) in outside.iter() {
-            let add = |report: &mut Report<'_>, difference| {
-                report.add(difference, key, listed.state, None, Some(listed))
-            };
-            if !listed.is_accounted_for {
-                add(&mut report, Difference::OnlyThere)?;
-            }
-            // Nested scopes can each have completed the same key.
-            if listed.times > listed.completions.max(1) {
-                add(&mut report, Difference::ThereTwice)?;
-            }
+        report.conclude()?;
+        if looks_like_table && report.totals.matched == 0 {
+            output::note(
+                "each line was read as one key; \
+                 if the file has columns, name one with --key-field or --downstream-field",
+            );
         }
-        let exit = report.finish()?;
-        out.finish(exit)
+        if let Some(path) = &self.missing {
+            doubts
+                .write_missing(path)
+                .map_err(|error| Exit::IO.because(error).about(path.display()))?;
+        }
+        if self.apply.is_asked {
+            report.totals.completed = self.apply.complete(&ledger, columns, doubts)?;
+        }
+        let is_clean = report.differences == report.totals.completed;
+        report.close(self.apply.is_asked)?;
+        Ok(if is_clean { Exit::OK } else { Exit::FAILED })
     }
 
-    /// The period limits what the file must have. What it does have counts whenever it was
-    /// claimed, since two systems never put the edge of a day at quite the same moment.
-    fn compare(
+    /// Gives whether a file that was read as a plain list seems to have columns.
+    fn read_file(
         &self,
-        entry: &Entry,
-        outside: &mut ListedKeys,
+        shards: &mut Shards,
+        doubts: &mut Doubts,
         report: &mut Report<'_>,
-    ) -> io::Result<()> {
-        let is_expected = self.period.contains(entry.created_at);
-        let mut listed = outside.find(entry.key());
-        if let Some(listed) = &mut listed {
-            listed.state = Some(entry.state);
-            listed.is_accounted_for |=
-                matches!(entry.state, State::Completed | State::InDoubt | State::InProgress);
-            listed.completions += u32::from(is_expected && entry.state == State::Completed);
-        }
-        let listed = listed.map(|listed| &*listed);
-        let difference = match (entry.state, listed) {
-            (State::Completed, Some(listed))
-                if !is_expected || listed.completions <= listed.times =>
-            {
-                report.totals.matched += 1;
+    ) -> Result<bool> {
+        let (columns, input) = (&self.columns, Input::open(&self.file, self.columns.encoding)?);
+        let paired = self.pairings.iter().chain(&self.apply.result_fields);
+        let mut required = columns.required();
+        required.extend(paired.map(|pairing| &pairing.column));
+        let (bad, mut looks_like_table) = (|why| Exit::USAGE.because(why), false);
+        input.read_whole(&required, |place, row| {
+            looks_like_table |=
+                matches!(&row, Row::Key(key) if key.contains([',', ';', '\t', '{']));
+            let key = row.key(columns.naming());
+            if let Some(field) = columns.leaves_out(&row).map_err(bad)? {
+                report.totals.rows_left_out += 1;
+                doubts.note_left_out(&columns.id(&key.unwrap_or_default()), place, &row, field);
                 return Ok(());
             }
-            (State::Completed, _) if is_expected => Difference::OnlyHere,
-            (State::InDoubt, Some(_)) => Difference::InDoubtButThere,
-            (State::InDoubt, None) if is_expected => {
-                report.totals.in_doubt_not_there += 1;
-                return Ok(());
+            // Work that was done by hand, at the gateway, has no key.
+            if key.is_err() && row.has_empty(columns.naming()) {
+                let (there, detail) = (Some((place, 1)), key.err());
+                let (kind, key) = (Kind::OnlyThere, Vec::new());
+                return Ok(report.add(Difference {
+                    kind,
+                    key,
+                    path: None,
+                    state: None,
+                    there,
+                    detail,
+                })?);
             }
-            (State::InProgress, _) if is_expected || listed.is_some() => {
-                report.totals.in_progress += 1;
-                return Ok(());
-            }
-            _ => return Ok(()),
-        };
-        report.add(difference, entry.key(), Some(entry.state), Some(entry.scope()), listed)
+            let key = key.map_err(bad)?;
+            let id = columns.id(&key).into_owned();
+            let source = format_args!("{}, {place}", input.short_name());
+            self.apply.note_row(doubts, columns, &id, &row, source).map_err(bad)?;
+            let values = values::of_row(&self.pairings, &row).map_err(bad)?;
+            shards.add(&id, &Side::There(There { key, place, values }))
+        })?;
+        Ok(looks_like_table)
     }
-}
 
-fn source(file: &Path) -> Result<Box<dyn Read>> {
-    if file == Path::new("-") {
-        return Ok(Box::new(io::stdin()));
+    fn read_ledger(&self, scope: &Scope, shards: &mut Shards) -> Result<()> {
+        for entry in progress::count("Reading the ledger", None).wrap_iter(scope.list()) {
+            let entry = entry?;
+            let id = self.columns.id_of(&entry);
+            let here = Here {
+                id: id.clone(),
+                key: entry.key().to_vec(),
+                path: entry.scope(),
+                state: entry.state,
+                is_expected: self.period.contains(entry.created_at),
+                values: values::of_entry(&self.pairings, &entry),
+            };
+            shards.add(&id, &Side::Here(here))?;
+        }
+        Ok(())
     }
-    Ok(Box::new(File::open(file).map_err(|error| Exit::USAGE.because(error))?))
 }

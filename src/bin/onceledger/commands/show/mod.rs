@@ -1,12 +1,14 @@
-use std::collections::BTreeSet;
+mod search;
+
+use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::Args;
-use onceledger::{Entry, Ledger};
+use onceledger::Entry;
 use serde::Serialize;
 
-use crate::args::{Global, KeyArg, no_such_key, scope_at};
-use crate::audit;
+use self::search::KeyInScope;
+use crate::args::{Global, KeySpelling, ScopeArg};
 use crate::exit::{Exit, Result};
 use crate::output::table::Table;
 use crate::output::view::{Change, Details, KeyView, spaced, state_name};
@@ -14,26 +16,27 @@ use crate::output::{Out, json, text};
 use crate::time::format_age;
 
 const HELP: &str = "\
-Without --scope, it shows the key in every top-level scope that has it.
+It shows the key in every scope that has it, or with --scope, in that one and those inside it.
 
 Examples:
   onceledger show --ledger payments.ledger order-7
-  onceledger show --ledger payments.ledger --scope charges --scope tenant-42 order-7 --json";
+  onceledger show --ledger payments.ledger --scope api --caller user-1 order-7 --json
+  onceledger show --ledger payments.ledger --downstream 1b9d6bcd-bbfd-4b2d-9b5d-ab8dfbbd4bed";
 
 /// Show a key's state, result and history
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Show {
+    /// The key
+    #[arg(allow_negative_numbers = true, required_unless_present = "downstream")]
+    key: Option<OsString>,
+    /// Find the key that an outside system knows by this downstream key
+    #[arg(long, value_name = "KEY", conflicts_with = "key")]
+    downstream: Option<String>,
     #[command(flatten)]
-    target: KeyArg,
-}
-
-/// All that one scope knows of the key.
-struct KeyInScope {
-    path: Vec<String>,
-    entry: Option<Entry>,
-    /// Histories that an operator deleted, and expiries of the whole scope.
-    audited: Vec<Change>,
+    scope: ScopeArg,
+    #[command(flatten)]
+    spelling: KeySpelling,
 }
 
 #[derive(Serialize)]
@@ -48,61 +51,44 @@ struct Absent<'a> {
 impl Show {
     pub fn execute(&self, global: &Global) -> Result {
         let ledger = global.open()?;
-        let key = self.target.key();
-        let mut found = Vec::new();
-        for path in self.paths(&ledger)? {
-            let entry = scope_at(&ledger, &path).get(&key)?;
-            let mut audited = audit::deleted_histories(&ledger, &path, &key)?;
-            if entry.is_some() || !audited.is_empty() || !self.target.scope.names.is_empty() {
-                audited.extend(audit::scope_expiries(&ledger, &path)?);
-                audited.sort_by(|a, b| a.at.cmp(&b.at));
-            }
-            if entry.is_some() || !audited.is_empty() {
-                found.push(KeyInScope { path, entry, audited });
-            }
-        }
+        let key = self.key.as_ref().map(|key| self.spelling.read(key)).unwrap_or_default();
+        let (found, wanted) = match &self.downstream {
+            Some(downstream) => (
+                search::by_downstream_key(&ledger, &self.scope, downstream)?,
+                format!("downstream key \"{downstream}\""),
+            ),
+            None => (
+                search::by_key(&ledger, &self.scope, &key)?,
+                format!("key \"{}\"", text::key(&key)),
+            ),
+        };
         let is_present = found.iter().any(|in_scope| in_scope.entry.is_some());
         let mut out = Out::new();
         for (index, in_scope) in found.into_iter().enumerate() {
             if index > 0 && !global.json {
                 writeln!(out)?;
             }
-            in_scope.print(&mut out, &key, global.json)?;
+            in_scope.print(&mut out, global.json)?;
         }
         out.flush()?;
-        match &self.target.scope.names[..] {
-            _ if is_present => Ok(Exit::OK),
-            [] => Err(Exit::NO_KEY.because(format_args!(
-                "no top-level scope has the key \"{}\"; \
-                 `onceledger list --key KEY` looks in nested scopes too",
-                text::key(&key)
-            ))),
-            path => Err(no_such_key(path, &key)),
-        }
-    }
-
-    /// Where to look. Each look at a large ledger loads a part of its index, so none is wasted.
-    fn paths(&self, ledger: &Ledger) -> Result<BTreeSet<Vec<String>>> {
-        let named = self.target.scope.path();
-        if !self.target.scope.names.is_empty() {
-            return Ok(BTreeSet::from([named]));
-        }
-        let mut scopes = ledger.stats()?.scopes;
-        // The default scope may have no keys left, and still a story to tell.
-        let emptied = scopes.remove(audit::SCOPE).map(|_| named);
-        Ok(scopes.into_keys().map(|name| vec![name]).chain(emptied).collect())
+        let within = match self.scope.named() {
+            _ if is_present => return Ok(Exit::OK),
+            Some(path) => format!("scope \"{}\" or those inside it", text::scope(&path)),
+            None => "any scope".to_owned(),
+        };
+        Err(Exit::NO_KEY.because(format_args!("there is no {wanted} in {within}")))
     }
 }
 
 impl KeyInScope {
-    fn print(self, out: &mut Out, key: &[u8], as_json: bool) -> io::Result<()> {
-        let Self { path, entry, audited: mut history } = self;
+    fn print(self, out: &mut Out, as_json: bool) -> io::Result<()> {
+        let Self { path, key, entry, audited: mut history } = self;
         let Some(entry) = entry else {
             if as_json {
-                let key = KeyView::of(key);
+                let key = KeyView::of(&key);
                 return out.json(&Absent { scope: &path, key, state: state_name(None), history });
             }
-            writeln!(out, "The {} is absent.", text::key_in_scope(&path, key))?;
+            writeln!(out, "The {} is absent.", text::key_in_scope(&path, &key))?;
             return print_history(out, &history);
         };
         let mut details = Details::of(&entry);
