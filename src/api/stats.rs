@@ -6,8 +6,7 @@ use std::time::Duration;
 use super::Ledger;
 use crate::driver::{Mode, block_on};
 use crate::error::Result;
-use crate::proto::{Entry, State};
-use crate::store::Counters;
+use crate::store::{Cohort, Counters};
 
 /// A whole ledger's figures, counting every process that uses it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -59,23 +58,19 @@ impl ScopeStats {
         }
     }
 
-    fn add_unsettled(&mut self, entry: &Entry) {
-        self.oldest_unsettled = self.oldest_unsettled.max(Some(entry.age));
-        match entry.state {
-            State::Accepted => self.accepted += 1,
-            State::InProgress => self.in_progress += 1,
-            State::Paused => self.paused += 1,
-            State::InDoubt => {
-                self.in_doubt += 1;
-                self.oldest_doubt = self.oldest_doubt.max(Some(entry.age));
-            }
-            State::Completed | State::Refused => {}
-        }
+    fn add_unsettled(&mut self, cohorts: [Cohort; 4]) {
+        let [accepted, in_progress, paused, in_doubt] = cohorts;
+        self.accepted = accepted.keys;
+        self.in_progress = in_progress.keys;
+        self.paused = paused.keys;
+        self.in_doubt = in_doubt.keys;
+        self.oldest_doubt = in_doubt.oldest;
+        self.oldest_unsettled = cohorts.iter().filter_map(|cohort| cohort.oldest).max();
     }
 }
 
 impl Ledger {
-    /// Counts keys by scope and state. It reads every unsettled key, and no settled ones.
+    /// Counts keys by scope and state.
     ///
     /// ```
     /// use onceledger::{Fingerprint, Ledger};
@@ -113,19 +108,8 @@ impl Ledger {
             sweep_backlog: totals.sweep_backlog,
             disk_bytes: totals.disk_bytes,
         };
-        let mut unsettled = self.list().in_states([
-            State::Accepted,
-            State::InProgress,
-            State::Paused,
-            State::InDoubt,
-        ]);
-        while let Some(entry) = unsettled.next_in(mode).await {
-            let entry = entry?;
-            stats
-                .scopes
-                .entry(text(entry.name.view().top_scope()))
-                .or_default()
-                .add_unsettled(&entry);
+        for (scope, cohorts) in self.with_store(mode, |store| store.census()).await?.0 {
+            stats.scopes.entry(text(&scope)).or_default().add_unsettled(cohorts);
         }
         Ok(stats)
     }

@@ -1,6 +1,7 @@
 //! Where records are kept. A store blocks, and is handed its time and its randomness. The embedded
 //! one also spawns no threads, so that one seeded thread can drive several of them.
 
+mod census;
 pub(crate) mod local;
 mod options;
 #[cfg(feature = "postgres")]
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use bincode::{Decode, Encode};
 
+pub(crate) use self::census::{Census, Cohort};
 pub(crate) use self::options::{DirectoryOptions, Entropy, Options};
 pub use self::report::{Salvage, Verification};
 use crate::error::{Error, Result};
@@ -34,6 +36,15 @@ pub(crate) trait Store: Send + Sync {
     fn scan(self: Arc<Self>, filter: Filter) -> Pages<'static, Entry>;
 
     fn totals(&self) -> Result<Totals>;
+
+    /// Counts the unsettled keys. Unless a store knows better, it lists them all.
+    fn census(self: Arc<Self>) -> Result<Census> {
+        let mut census = Census::default();
+        for page in self.scan(Filter { states: Census::STATES.to_vec(), ..Filter::default() }) {
+            page?.iter().for_each(|entry| census.add_entry(entry));
+        }
+        Ok(census)
+    }
 
     /// Does one bounded step of upkeep.
     fn maintain(&self, effort: Effort) -> Result<Progress>;
