@@ -6,14 +6,14 @@
 use std::io;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 
 use super::names::BALLAST;
 use crate::disk::{Disk, File, Patience, Sharing, byte};
 use crate::error::{Error, Result};
 use crate::store::local::config::Config;
 
-/// Whoever fills or lends the ballast locks this byte.
+/// Those who fill the ballast share a lock on this byte, and whoever lends it locks it alone.
 const BUSY: u64 = 1 << 32;
 /// The longest wait for a fill to end. A loan is not waited out, since it may need the waiter.
 const LONGEST_WAIT: Duration = Duration::from_millis(50);
@@ -24,7 +24,7 @@ pub struct Ballast {
     base: u64,
     timeout: Duration,
     /// Held through a fill or a loan, as the lock on [`BUSY`] is between handles.
-    busy: Mutex<()>,
+    busy: RwLock<()>,
 }
 
 impl Ballast {
@@ -48,7 +48,7 @@ impl Ballast {
             file,
             base: (4 * config.segment_size).min(1 << 20),
             timeout: config.options.busy_timeout.min(LONGEST_WAIT),
-            busy: Mutex::default(),
+            busy: RwLock::default(),
         })
     }
 
@@ -58,8 +58,8 @@ impl Ballast {
         let Some(file) = self.file.as_deref() else { return Ok(Some(u64::MAX)) };
         let (len, wanted) = (file.len()?, self.base + reserve.next_multiple_of(self.base / 16));
         if len < wanted {
-            let Some(_busy) = self.busy.try_lock() else { return Ok(None) };
-            if !file.try_lock(byte(BUSY), Sharing::Exclusive)? {
+            let Some(_busy) = self.busy.try_read() else { return Ok(None) };
+            if !file.try_lock(byte(BUSY), Sharing::Shared)? {
                 return Ok(None);
             }
             let filled = file.len().and_then(|len| file.write_zeros(len, wanted));
@@ -73,26 +73,28 @@ impl Ballast {
 
     /// Frees all of its space for `work`, and then takes back what is left.
     pub fn lend_all<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.lend(0, u64::MAX, work)
+        self.lend(0, work)
     }
 
     pub fn lend_reserve<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.lend(self.base, u64::MAX, work)
+        self.lend(self.base, work)
     }
 
+    /// The caller holds the append lock, under which alone the reserve grows.
     pub fn give_up_reserve(&self) -> Result<()> {
-        self.lend(self.base, self.base, || Ok(()))
+        let Some(file) = &self.file else { return Ok(()) };
+        Ok(file.set_len(file.len()?.min(self.base))?)
     }
 
-    fn lend<T>(&self, keep: u64, refill: u64, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn lend<T>(&self, keep: u64, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let Some(file) = self.file.as_deref() else { return work() };
-        let _busy = self.busy.try_lock_for(self.timeout).ok_or(Error::Busy)?;
+        let _busy = self.busy.try_write_for(self.timeout).ok_or(Error::Busy)?;
         Patience::new(self.timeout).lock(file, byte(BUSY), Sharing::Exclusive)?;
         let worked = file.len().map_err(Error::from).and_then(|len| {
             file.set_len(len.min(keep))?;
             let worked = work();
             // The next fill tries again, so running out of room here is no failure.
-            let _ = file.write_zeros(len.min(keep), len.min(refill));
+            let _ = file.write_zeros(len.min(keep), len);
             worked
         });
         let _ = file.unlock(byte(BUSY));

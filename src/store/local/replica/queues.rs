@@ -36,7 +36,7 @@ impl Queues {
     pub(super) fn insert(&mut self, stamp: u64, summary: Summary) {
         match summary.lane {
             Some((lane, order)) => {
-                self.change_lane(lane, |lanes| lanes.insert((lane, order, stamp), summary))
+                self.change_lane(lane, |lanes| lanes.insert((lane, order, stamp), summary));
             }
             None => self.enqueue(stamp, summary),
         }
@@ -45,7 +45,7 @@ impl Queues {
     pub(super) fn remove(&mut self, stamp: u64, summary: Summary) {
         match summary.lane {
             Some((lane, order)) => {
-                self.change_lane(lane, |lanes| lanes.remove(&(lane, order, stamp)))
+                self.change_lane(lane, |lanes| lanes.remove(&(lane, order, stamp)));
             }
             None => self.dequeue(stamp, summary),
         }

@@ -74,3 +74,19 @@ fn a_read_only_handle_follows_one_that_writes() {
         }
     }
 }
+
+#[test]
+fn a_peer_that_is_filling_the_ballast_does_not_make_the_disk_look_full() {
+    let (machine, clock) = (Machine::new(0), ManualClock::new());
+    let [filler, store] = [(); 2].map(|()| open(&machine, &clock).unwrap());
+    // At each of the filler's calls to the disk, the other handle needs more of the ballast.
+    let key = parking_lot::Mutex::new(0);
+    *machine.interruption.lock() = Some(Arc::new(move || {
+        let Some(mut key) = key.try_lock() else { return };
+        *key += 1;
+        let item = Action::Accept(Fingerprint::NONE, Some(Payload::raw(vec![1; 300])));
+        assert!(matches!(ask(&store, *key, item), Ok(Answer::Done)));
+    }));
+    filler.log.storage.files.ballast.fill(100_000).unwrap().unwrap();
+    let _interruption = machine.interruption.lock().take();
+}

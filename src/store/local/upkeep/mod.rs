@@ -90,7 +90,7 @@ impl Upkeep {
         flush_all(log)?;
         edits::compact(log)?;
         if log.replica().pending.unheld_weight == 0 {
-            log.storage.files.ballast.give_up_reserve()?;
+            log.while_locked(|| log.storage.files.ballast.give_up_reserve())?;
         }
         self.last_resort = LastResort::default();
         Ok(())
