@@ -38,6 +38,10 @@ fn an_export_with_a_header_and_downstream_keys_matches() {
         assert!(report.out.starts_with("5 matched"), "{flags}");
     }
     site.feed("reconcile -", &[], &csv).exits(1).says("--downstream-field");
+
+    doubt(&scope, "006");
+    let wrong_column = site.feed("reconcile - --downstream-field id --missing lost", &[], &csv);
+    wrong_column.exits(1).says("free no missing doubt");
 }
 
 #[test]

@@ -14,7 +14,7 @@ use onceledger::Scope;
 
 use self::compare::Comparison;
 use self::doubts::{Apply, Doubts};
-use self::report::{Difference, Kind, Report};
+use self::report::{Difference, Kind, Report, Totals};
 use self::shards::{Here, SHARDS, Shards, Side, There};
 use self::values::Pairing;
 use crate::args::{Columns, Global, Period, ScopeArg, scope_at};
@@ -89,6 +89,13 @@ impl Reconcile {
             doubts
                 .write_missing(path)
                 .map_err(|error| Exit::IO.because(error).about(path.display()))?;
+            let Totals { only_here, only_there, in_doubt_not_there, .. } = report.totals;
+            if in_doubt_not_there > 0 && only_here + only_there > 0 {
+                output::note(
+                    "other keys are on one side only, so the file may be incomplete; \
+                     free no missing doubt until you know why",
+                );
+            }
         }
         if self.apply.is_asked {
             report.totals.completed = self.apply.complete(&ledger, columns, doubts)?;

@@ -37,8 +37,8 @@ pub struct Difference {
 #[derive(Default, Serialize)]
 pub struct Totals {
     pub matched: u64,
-    only_here: u64,
-    only_there: u64,
+    pub only_here: u64,
+    pub only_there: u64,
     there_twice: u64,
     differs: u64,
     in_doubt_but_there: u64,
