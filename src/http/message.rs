@@ -11,7 +11,7 @@
 //! The `http` crate's types cannot hold a line break, so nothing needs escaping.
 
 use bytes::Bytes;
-use http::header::{self, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::{self, CONNECTION};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 
 use crate::Payload;
@@ -92,7 +92,8 @@ pub(super) fn encode_parts(
 /// Other headers carry credentials.
 #[cfg(feature = "http")]
 pub(super) fn encode_request(parts: &http::request::Parts, body: &[u8]) -> Payload {
-    let keeps = |name: &HeaderName| name == CONTENT_TYPE || name == CONTENT_ENCODING;
+    let keeps =
+        |name: &HeaderName| name == header::CONTENT_TYPE || name == header::CONTENT_ENCODING;
     encode(
         &format!("{} {}", parts.method, super::fingerprint::target(parts)),
         [Some(&parts.headers), None],
@@ -110,7 +111,7 @@ pub(super) fn value_as_response(result: Payload) -> Payload {
     }
     result.decode::<serde_json::Value>().map_or(result, |value| {
         let json = HeaderValue::from_static("application/json");
-        let headers = HeaderMap::from_iter([(CONTENT_TYPE, json)]);
+        let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, json)]);
         encode_parts(StatusCode::OK, &headers, None, value.to_string().as_bytes())
     })
 }

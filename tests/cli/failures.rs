@@ -35,7 +35,7 @@ impl Site {
 fn a_script_that_pays_and_fails_is_in_doubt_and_replays_until_it_is_resolved() {
     for code in [1, 28, 70, 124, 137] {
         let site = Site::in_use();
-        site.write("after-k", &format!("echo no answer >&2; exit {code}"));
+        site.write("after-k", format!("echo no answer >&2; exit {code}"));
         for _ in 0..2 {
             let ran = site.script("run --key k", PAY).exits(code);
             assert_eq!((&*ran.out, &*ran.err), ("sent k\n", "no answer\n"));

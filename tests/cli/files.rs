@@ -15,7 +15,7 @@ fn a_command_gets_a_row_as_json_and_in_its_environment() {
         "sheet",
         "Payout ID,Name,Amount (EUR),Note\n007,\"$(touch oops) \"\"x\"\"\",4.50,\n",
     );
-    let script = r#"cat; env | grep -e ^ONCELEDGER_FIELD -e ^ONCELEDGER_KEY | sort"#;
+    let script = "cat; env | grep -e ^ONCELEDGER_FIELD -e ^ONCELEDGER_KEY | sort";
     let mut command = site.command(&format!("{EACH} --input sheet"), &sh(script));
     let printed = command.env("ONCELEDGER_FIELD_OUTER", "1").output().unwrap().stdout;
     let expected = r#"{"amount_(eur)":"4.50","name":"$(touch oops) \"x\"","note":"","payout_id":"007"}

@@ -1,6 +1,6 @@
 //! The runbook's month end, against a gateway that pays whatever it is sent, however often.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use serde_json::Value;
@@ -94,11 +94,11 @@ fn five_thousand_payouts_are_each_paid_once() {
     site.call("stats --fail-on-doubt 0s").exits(0);
 
     let report = std::fs::read_to_string(site.path("report.csv")).unwrap();
-    let mut paid = BTreeMap::new();
+    let mut paid = BTreeSet::new();
     for line in report.lines().skip(1) {
         let [id, _, sent, _] = line.split(',').collect::<Vec<_>>()[..] else { panic!("{line}") };
         let id: u64 = id["po_".len()..].parse().unwrap();
-        assert_eq!((paid.insert(id, ()), sent), (None, &*amount(id)), "{id}");
+        assert_eq!((paid.insert(id), sent), (true, &*amount(id)), "{id}");
     }
-    assert!(paid.into_keys().eq(1..=PAYOUTS));
+    assert!(paid.into_iter().eq(1..=PAYOUTS));
 }
