@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
+use parking_lot::{Condvar, Mutex};
 
 use super::process::Process;
 use crate::error::{Error, Result};
@@ -26,26 +26,43 @@ pub(crate) fn report(reporter: Option<&Reporter>, error: &Error) {
 }
 
 /// Wakes a janitor early. Rings that come while it works count as one.
-pub(crate) struct Alarm(Sender<()>, Receiver<()>);
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Alarm(Arc<(Mutex<Calls>, Condvar)>);
+
+#[derive(Debug, Default)]
+struct Calls {
+    is_rung: bool,
+    is_stopped: bool,
+}
 
 impl Alarm {
     pub(crate) fn new() -> Self {
-        let (sender, receiver) = channel::bounded(1);
-        Self(sender, receiver)
+        Self::default()
     }
 
     pub(crate) fn ringer(&self) -> Arc<dyn Fn() + Send + Sync> {
-        let sender = self.0.clone();
-        Arc::new(move || {
-            let _ = sender.try_send(());
-        })
+        let alarm = self.clone();
+        Arc::new(move || alarm.call(|calls| calls.is_rung = true))
+    }
+
+    fn call(&self, set: fn(&mut Calls)) {
+        set(&mut self.0.0.lock());
+        self.0.1.notify_one();
+    }
+
+    /// Sleeps for `span`, or until a ring if it `heeds` those. False if the janitor is to stop.
+    fn rest(&self, span: Duration, heeds: bool) -> bool {
+        let mut calls = self.0.0.lock();
+        self.0.1.wait_while_for(&mut calls, |it| !(it.is_stopped || heeds && it.is_rung), span);
+        calls.is_rung = false;
+        !calls.is_stopped
     }
 }
 
 /// Dropping it waits for the step that is under way, and starts no other.
 #[derive(Debug)]
 pub(crate) struct Janitor {
-    running: Option<(Sender<()>, JoinHandle<()>)>,
+    running: Option<(Alarm, JoinHandle<()>)>,
     process: Process,
 }
 
@@ -57,26 +74,22 @@ impl Janitor {
         reporter: Option<Reporter>,
         mut chore: impl FnMut() -> Result<Duration> + Send + 'static,
     ) -> Result<Self> {
-        let (stop, stopped) = channel::bounded::<()>(0);
+        let stop = alarm.clone();
         let work = move || {
-            let (alarm, mut backoff) = (alarm, FIRST_BACKOFF);
+            let mut backoff = FIRST_BACKOFF;
             loop {
                 let ran = catch_unwind(AssertUnwindSafe(&mut chore));
                 let goes_on =
                     match ran.unwrap_or(Err(Error::Internal("a background chore panicked"))) {
                         Ok(rest) => {
                             backoff = FIRST_BACKOFF;
-                            channel::select_biased! {
-                                recv(stopped) -> _ => false,
-                                recv(alarm.1) -> _ => true,
-                                default(rest) => true,
-                            }
+                            alarm.rest(rest, true)
                         }
                         // The alarm is ignored here, or a lasting fault would spin a core.
                         Err(error) => {
                             report(reporter.as_ref(), &error);
                             backoff = (backoff * 2).min(LONGEST_BACKOFF);
-                            stopped.recv_timeout(backoff) == Err(RecvTimeoutError::Timeout)
+                            alarm.rest(backoff, false)
                         }
                     };
                 if !goes_on {
@@ -95,7 +108,7 @@ impl Drop for Janitor {
             // The thread is the parent's, so waiting for it would never end.
             std::mem::forget(self.running.take());
         } else if let Some((stop, thread)) = self.running.take() {
-            drop(stop);
+            stop.call(|calls| calls.is_stopped = true);
             // A callback on the janitor's own thread can drop the last handle.
             if thread.thread().id() != thread::current().id() {
                 let _ = thread.join();
