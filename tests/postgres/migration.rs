@@ -49,6 +49,7 @@ fn a_format_1_schema_opens_whole() {
     assert_eq!(ledger.list().count(), 24);
     let stats = ledger.stats().unwrap().scopes["charges"];
     assert_eq!((stats.completed, stats.refused, stats.in_doubt, stats.duplicates), (8, 2, 8, 4));
+    assert_eq!((stats.accepted, stats.paused, stats.oldest_doubt), (2, 2, Some(HOUR)));
 
     for scope in ["flushed", "recent"].map(|name| ledger.scope("charges").scope(name)) {
         let get = |key| scope.get(key).unwrap().unwrap();
@@ -111,7 +112,9 @@ fn a_migrated_schema_has_all_that_a_new_one_has() {
 #[test]
 fn a_migration_that_is_cut_at_any_request_is_whole_or_not_begun() {
     for mishap in [Mishap::LoseRequest, Mishap::LoseReply] {
-        for marker in ["live_handles", "LOCK ", "pg_total_relation", "TRUNCATE", "COMMIT\0"] {
+        for marker in
+            ["live_handles", "LOCK ", "pg_total_relation", "TRUNCATE", "FETCH", "COMMIT\0"]
+        {
             let (site, proxy) = (old_site(), Proxy::new(SERVER.port));
             proxy.trap(marker, mishap);
             assert!(Ledger::connect(url_at(proxy.port, &site.schema)).is_err());

@@ -1,8 +1,8 @@
-//! What a take costs the server, and lanes under races and copies.
+//! What a take and `stats` cost the server, and lanes under races and copies.
 
 use std::collections::HashMap;
 
-use onceledger::{Ledger, Outcome, Request, Scope};
+use onceledger::{Ledger, ManualClock, Outcome, Request, Scope, State};
 use parking_lot::Mutex;
 
 use crate::site::Site;
@@ -52,6 +52,39 @@ fn a_take_reads_as_much_with_many_doubts_lanes_and_scopes_as_with_few() {
     };
     let (few, many) = (grow(0..50), grow(50..1500));
     assert!(many <= few + 5, "{few} rows, and then {many}");
+}
+
+#[test]
+fn stats_agree_with_a_listing_and_read_no_resting_key() {
+    let (site, clock) = (Site::new(), ManualClock::new());
+    let (proxy, ledger) = site.open_remote(Ledger::builder().clock(clock.clone()).janitor(false));
+    let scope = ledger.scope("s").scope("inner").forget_doubts_after(5 * HOUR).deadline(3 * HOUR);
+    let (mut random, mut held) = (fastrand::Rng::with_seed(8), Vec::new());
+    for step in 0..120 {
+        match random.u8(..8) {
+            0..3 => accept(&scope, [(step.to_string(), random.bool().then(|| "a".to_owned()))]),
+            3 => held.extend(scope.take(2).unwrap()),
+            4 => drop(held.pop()),
+            5 => drop(held.pop().map(|item| item.complete(&()))),
+            6 => clock.advance(HOUR),
+            _ => drop(ledger.sweep().unwrap()),
+        }
+        let listed: Vec<_> = scope.list().map(Result::unwrap).collect();
+        let within = |state| listed.iter().filter(move |entry| entry.state == state);
+        let stats = ledger.stats().unwrap().scopes.get("s").copied().unwrap_or_default();
+        assert_eq!(
+            [stats.accepted, stats.in_progress, stats.in_doubt],
+            [State::Accepted, State::InProgress, State::InDoubt]
+                .map(|state| within(state).count() as u64)
+        );
+        assert_eq!(stats.oldest_doubt, within(State::InDoubt).map(|entry| entry.age).max());
+    }
+    assert!(ledger.verify().unwrap().is_sound());
+
+    accept(&scope, (1000..2000).map(|key| (key.to_string(), None)));
+    let pages = proxy.requests_with("AS sized");
+    assert!(ledger.stats().unwrap().scopes["s"].accepted >= 1000);
+    assert!(proxy.requests_with("AS sized") <= pages + 2);
 }
 
 #[test]

@@ -101,6 +101,9 @@ fn verifying_finds_deleted_and_misfiled_rows() {
         "DELETE FROM @.keys",
         "UPDATE @.keys SET expires = expires + 1",
         "DELETE FROM @.offers",
+        "DELETE FROM @.resting",
+        "DELETE FROM @.cohorts",
+        "DELETE FROM @.keys WHERE state = 'accepted'",
         "DELETE FROM @.lanes",
     ] {
         let site = Site::new();

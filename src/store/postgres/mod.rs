@@ -4,6 +4,7 @@
 //! it, `schema` says what it stores, `link` ties one handle to the ledger, and `writer` commits
 //! groups. A handle counts as alive for as long as its `renewer` keeps its lease running.
 
+mod census;
 mod client;
 mod link;
 mod renewer;
@@ -26,7 +27,8 @@ use self::snapshot::Snapshot;
 use self::writer::Writer;
 pub(crate) use self::writer::import;
 use super::{
-    Effort, Export, Failure, Filter, Group, Options, Pages, Progress, Store, Totals, Verification,
+    Census, Effort, Export, Failure, Filter, Group, Options, Pages, Progress, Store, Totals,
+    Verification,
 };
 use crate::error::Result;
 use crate::proto::{Answer, Entry, Op};
@@ -77,8 +79,19 @@ impl Store for PostgresStore {
     }
 
     fn scan(self: Arc<Self>, filter: Filter) -> Pages<'static, Entry> {
-        let mut cursor = Cursor::new(filter);
-        Box::new(std::iter::from_fn(move || cursor.next_entries(&self.link).transpose()))
+        let mut cursor = Cursor::new(filter.clone());
+        Box::new(std::iter::from_fn(move || {
+            let mut page =
+                self.link.retry(|connection| cursor.next_entries(connection, &self.link));
+            if let Ok(Some(entries)) = &mut page {
+                entries.retain(|entry| filter.wants(entry.state));
+            }
+            page.transpose()
+        }))
+    }
+
+    fn census(self: Arc<Self>) -> Result<Census> {
+        self.link.retry(|connection| census::census(connection, &self.link))
     }
 
     fn totals(&self) -> Result<Totals> {

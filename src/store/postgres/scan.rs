@@ -71,25 +71,26 @@ impl Cursor {
         self.after = id;
     }
 
-    pub(super) fn next_entries(&mut self, link: &Link) -> Result<Option<Vec<Entry>>> {
-        let (rows, now) = link.retry(|connection| {
-            let asked = Moment::now();
-            let rows = self.read(connection, "")?;
-            let now = rows.last().map_or(Ok(0), |last| link.time.hear(last.try_get(7)?, asked))?;
-            Ok((rows.iter().map(Row::read).collect::<Result<Vec<_>, _>>()?, now))
-        })?;
-        if rows.is_empty() {
+    /// The next page as callers would find it now, which may be in states that were not asked for.
+    pub(super) fn next_entries(
+        &mut self,
+        connection: &mut Connection,
+        link: &Link,
+    ) -> Result<Option<Vec<Entry>>, Fault> {
+        let asked = Moment::now();
+        let rows = self.read(connection, "")?;
+        let Some(last) = rows.last() else {
             return Ok(None);
-        }
-        let mut entries = Vec::new();
-        for (id, row) in rows {
+        };
+        let (now, mut entries) = (link.time.hear(last.try_get(7)?, asked)?, Vec::new());
+        for row in &rows {
+            let (id, row) = Row::read(row)?;
             let mut seen = row.record(&id)?;
             let facts = link.facts(seen.as_ref(), &row, now);
             observe(&mut seen, &facts);
-            let wanted = seen.filter(|seen| self.filter.wants(seen.state()));
-            entries.extend(wanted.map(|seen| seen.entry(facts.viewpoint())));
-            self.pass(id);
+            entries.extend(seen.map(|seen| seen.entry(facts.viewpoint())));
         }
+        self.pass(last.try_get(0)?);
         Ok(Some(entries))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::client::{Connection, Fault, Query, only};
 use super::link::Link;
 use super::scan::{Cursor, PAGE_ROWS, page};
-use super::schema::{self, Filing, Id, Row, lane_of};
+use super::schema::{self, Filing, Id, Row, lane_of, resting_since};
 use super::upkeep;
 use crate::error::{Error, Result};
 use crate::proto::Millis;
@@ -13,6 +13,7 @@ use crate::store::{Counters, Export, Filter, ScopeCounters, Verification};
 
 /// All that is stored about a key besides its record.
 const COLUMNS: &str = ", expires, holder, ticket, due, state, queue,
+    (SELECT since FROM @.resting WHERE id = sized.id AND state = sized.state),
     (SELECT lane FROM @.lanes WHERE id = sized.id), (SELECT turn FROM @.lanes WHERE id = sized.id),
     (SELECT true FROM @.offers WHERE NOT is_inner AND id = sized.id AND place = sized.place
         AND slot = coalesce((SELECT lane FROM @.lanes WHERE id = sized.id), sized.id)
@@ -117,6 +118,7 @@ impl Snapshot {
                 let is_offered =
                     record.lane().is_some() && record.hold().is_none() && !row.is_behind;
                 if Filing::of(&record) == filing(stored)?
+                    && resting_since(&record) == stored.try_get("since")?
                     && (lane_of(&record), is_offered)
                         == (stored.try_get("lane")?, stored.try_get("is_offered")?)
                     && (0..self.next_token).contains(&row.token)
@@ -127,6 +129,18 @@ impl Snapshot {
                     report.note::<()>(Err(damage))?;
                 }
             }
+        }
+        let miscounted = Query::new(
+            "SELECT FROM (TABLE @.cohorts UNION ALL SELECT scope, state, -1 FROM @.resting) AS parts
+            GROUP BY scope, state HAVING sum(keys) <> 0
+            UNION ALL SELECT FROM @.resting WHERE NOT EXISTS (SELECT FROM @.keys WHERE id = resting.id)",
+        );
+        let size = schema::disk_bytes(&mut self.connection)?;
+        if !self.connection.query(miscounted.weighing(size))?.is_empty() {
+            report.note::<()>(Err(Error::damaged(
+                "keys",
+                "unsettled keys are missing or uncounted",
+            )))?;
         }
         if uncounted.0.values().any(|left| (left.completed, left.refused) != (0, 0)) {
             return Err(Error::damaged("keys", "settled keys are missing or uncounted").into());

@@ -62,12 +62,12 @@ pub(super) fn sweep(connection: &mut Connection, link: &Link) -> Result<(u64, bo
                     FROM expired
                 ) AS sized WHERE before < {SWEEP_BYTES}))
             RETURNING id, state,
-                substring(id FOR greatest(position(decode('ff', 'hex') IN id), 1) - 1) AS scope,
+                @.top_scope(id) AS scope,
                 -(state = 'completed')::int AS completed, -(state = 'refused')::int AS refused,
                 0 AS duplicates, 0 AS mismatches
         ), counted AS ({})
         SELECT (SELECT count(*) FROM gone), (SELECT count(*) FROM expired),
-            (SELECT @.refile(array_agg(id), '{{}}', '{{}}') FROM gone WHERE state = 'in doubt'
+            (SELECT @.refile(array_agg(id), '{{}}', '{{}}', '{{}}') FROM gone WHERE state = 'in doubt'
                 HAVING count(*) > 0) IS NULL",
         count("gone"),
     ));
@@ -91,8 +91,8 @@ pub(super) fn totals(connection: &mut Connection, link: &Link) -> Result<Totals,
     })
 }
 
-/// Moves the counts of commits that nobody will look up into the counters, and forgets handles
-/// that are long gone. Gives whether more commits are waiting.
+/// Moves the counts of commits that nobody will look up into the counters, sums up the cohorts, and
+/// forgets handles that are long gone. Gives whether more commits are waiting.
 pub(super) fn fold_commits(connection: &mut Connection, link: &Link) -> Result<bool, Fault> {
     let fold = Query::new(format!(
         "WITH forgotten AS (
@@ -106,7 +106,16 @@ pub(super) fn fold_commits(connection: &mut Connection, link: &Link) -> Result<b
                 WHERE heard IS NULL OR serial <= heard AND numbers IS NOT NULL
                 LIMIT {FOLD_ROWS} FOR UPDATE OF commits SKIP LOCKED))
             RETURNING scopes, counts
-        ), counted AS ({})
+        ), counted AS ({}), parts AS (
+            DELETE FROM @.cohorts WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM @.cohorts WHERE (scope, state) IN (
+                    SELECT scope, state FROM @.cohorts GROUP BY scope, state HAVING count(*) > 1)
+                LIMIT 5 * {FOLD_ROWS} FOR UPDATE SKIP LOCKED))
+            RETURNING *
+        ), summed AS (
+            INSERT INTO @.cohorts
+            SELECT scope, state, sum(keys) FROM parts GROUP BY scope, state HAVING sum(keys) <> 0
+        )
         SELECT count(*) = {FOLD_ROWS} FROM folded",
         count("folded, @.tallies(scopes, counts)"),
         remembered = REMEMBERED.as_millis(),

@@ -1,4 +1,4 @@
--- A new ledger is this file, then additions.sql, queues.sql and routines.sql. Format 1 had this
+-- A new ledger is this file, then additions.sql, filing.sql and routines.sql. Format 1 had this
 -- part too, so a migration leaves it in place.
 -- An at sign stands for the schema's name.
 

@@ -3,9 +3,6 @@
 UPDATE @.ledger SET format = 2, closed = @.now(), skew = (@.now() - @.wall()) / 1000 * 1000;
 INSERT INTO @.commits TABLE @.receipts;
 TRUNCATE @.receipts, @.handles;
-SELECT @.refile(array_agg(id), '{}', '{}') FROM (
-    SELECT id, row_number() OVER () / 10000 AS batch FROM @.keys WHERE queue IS NOT NULL
-) AS items GROUP BY batch;
 
 -- Every statement of release 0.1 that reads or writes a key asks for the time. This error makes a
 -- handle that is still connected reconnect, and find a format that it does not know. Its other
@@ -25,7 +22,8 @@ BEGIN
         FROM pg_class, aclexplode(relacl) WHERE oid = '@.keys'::regclass
     LOOP
         EXECUTE format(
-            'GRANT %s ON @.leases, @.recoveries, @.commits, @.lanes, @.offers, @.lease_ends, @.rows TO %s',
+            'GRANT %s ON @.leases, @.recoveries, @.commits, @.lanes, @.offers, @.resting, '
+                '@.cohorts, @.lease_ends, @.rows TO %s',
             given.privilege_type, given.whom);
     END LOOP;
 END $$;

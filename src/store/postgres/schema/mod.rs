@@ -10,16 +10,17 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub(super) use self::row::{
     Change, Filing, Id, Refile, Row, Rows, bind_columns, bind_row, column, id_of, lane_of,
-    state_name, weight,
+    resting_since, state_name, weight,
 };
 use super::client::{Connection, Fault, Query, only};
 use crate::error::Error;
+use crate::proto::Record;
 
 const FORMAT: i32 = 2;
 /// All that a new schema and a migrated one both get.
 const ADDITIONS: &str = concat!(
     include_str!("additions.sql"),
-    include_str!("queues.sql"),
+    include_str!("filing.sql"),
     include_str!("routines.sql")
 );
 
@@ -123,7 +124,32 @@ fn migrate(connection: &mut Connection, name: &str) -> Result<(), Fault> {
 
     let script = [ADDITIONS, include_str!("migrate.sql")].concat();
     let size = disk_bytes(connection)?;
-    connection.script(&script, size * 2)
+    connection.script(&script, size)?;
+    connection.allow_pause(size)?;
+    file_resting_keys(connection, size)
+}
+
+/// Fills the tables of `filing.sql`, which need a time that only the records have.
+fn file_resting_keys(connection: &mut Connection, size: u64) -> Result<(), Fault> {
+    // An unsettled record begins with its name and its times, and these bytes are enough for both.
+    let declare = "DECLARE unfiled CURSOR FOR SELECT id, substr(record, 1, length(id) + 512)
+        FROM @.keys WHERE state NOT IN ('completed', 'refused', 'mark') AND state <> 'in progress'";
+    connection.script(declare, 0)?;
+    loop {
+        let rows = connection.query(Query::new("FETCH 5000 FROM unfiled").weighing(size))?;
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let (mut ids, mut since) = (Vec::<&[u8]>::new(), Vec::new());
+        for row in &rows {
+            // A damaged record stops no migration. It stays an error for its own key.
+            let record = row.try_get(1).ok().and_then(|start| Record::decode_brief(start).ok());
+            ids.push(row.try_get(0)?);
+            since.push(record.as_ref().and_then(resting_since).unwrap_or(0));
+        }
+        let refile = Query::new("SELECT @.refile($1, $2, '{}', '{}')").weighing(size);
+        connection.query(refile.bind(ids).bind(since))?;
+    }
 }
 
 pub(super) fn disk_bytes(connection: &mut Connection) -> Result<u64, Fault> {

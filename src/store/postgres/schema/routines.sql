@@ -138,7 +138,7 @@ CREATE FUNCTION @.write_rows(
     p_holders bigint[], p_tickets bigint[], p_dues bigint[], p_states text[], p_queues bytea[],
     p_records bytea[], p_unmarked bytea[],
     p_absent bytea[], p_known bytea[], p_versions bigint[], p_draws integer,
-    p_refiled bytea[], p_lanes bytea[], p_turns bigint[]
+    p_refiled bytea[], p_since bigint[], p_lanes bytea[], p_turns bigint[]
 ) RETURNS SETOF @.answer LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
@@ -199,7 +199,7 @@ BEGIN
     END IF;
 
     IF cardinality(p_refiled) > 0 THEN
-        PERFORM @.refile(p_refiled, p_lanes, p_turns);
+        PERFORM @.refile(p_refiled, p_since, p_lanes, p_turns);
     END IF;
     IF p_serial IS NOT NULL THEN
         INSERT INTO @.commits VALUES (p_owner, p_serial, v_numbers, p_scopes, p_counts);

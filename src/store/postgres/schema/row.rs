@@ -20,6 +20,11 @@ pub(crate) fn lane_of(record: &Record<'_>) -> Option<Id> {
     record.in_lane.map(|lane| [record.name.scope(), &[0xFD], lane.name.as_bytes()].concat())
 }
 
+/// When a key that is accepted, paused or in doubt became so.
+pub(crate) fn resting_since(record: &Record<'_>) -> Option<i64> {
+    (!record.is_settled() && record.state() != State::InProgress).then(|| column(record.since))
+}
+
 pub(crate) fn id_of(name: NameRef<'_>) -> Id {
     [name.scope(), &[KEY_START], name.key()].concat()
 }
@@ -44,7 +49,7 @@ pub(crate) fn state_name(state: State) -> &'static str {
     }
 }
 
-/// What writing a row means for the tables `offers` and `lanes`.
+/// What writing a row means for the tables of `filing.sql`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Refile {
     #[default]
@@ -59,8 +64,11 @@ pub(crate) enum Refile {
 impl Refile {
     /// For a write that makes or replaces `record`.
     pub(crate) fn of(record: &Record<'_>) -> Self {
-        let is_offered = record.lane().is_some() && record.hold().is_none();
-        if is_offered || record.in_lane.is_some() { Self::Yes } else { Self::No }
+        if resting_since(record).is_some() || record.in_lane.is_some() {
+            Self::Yes
+        } else {
+            Self::No
+        }
     }
 }
 

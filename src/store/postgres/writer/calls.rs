@@ -8,7 +8,8 @@ use crate::store::ScopeCounters;
 use crate::store::postgres::client::{Connection, Fault, Query};
 use crate::store::postgres::link::Link;
 use crate::store::postgres::schema::{
-    Change, Id, Refile, Row, Rows, bind_columns, bind_row, column, id_of, lane_of, weight,
+    Change, Id, Refile, Row, Rows, bind_columns, bind_row, column, id_of, lane_of, resting_since,
+    weight,
 };
 
 /// What both give.
@@ -149,6 +150,7 @@ impl<'a> Write<'a> {
         };
         query
             .bind(refiled.iter().map(|&&(id, _)| id).collect::<Vec<_>>())
+            .bind(refiled.iter().map(|(_, row)| resting_since(&row.brief()?)).collect::<Vec<_>>())
             .bind(refiled.iter().map(|(_, row)| lane_of(&row.brief()?)).collect::<Vec<_>>())
             .bind(refiled.iter().map(turn).collect::<Vec<_>>())
     }
@@ -174,7 +176,7 @@ impl<'a> Write<'a> {
 }
 
 const WRITE: &str = "SELECT * FROM @.write_rows($1, $2, $3, $4, $5, $6, $7, $8, \
-    $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27)";
+    $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28)";
 
 /// Takes the first 20 parameters of `write_rows`, with a value in place of each column's array.
 macro_rules! write_one {
