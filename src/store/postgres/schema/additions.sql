@@ -11,6 +11,10 @@ ALTER TABLE @.ledger
 CREATE INDEX keys_unsettled ON @.keys (state, id) WHERE state NOT IN ('completed', 'refused', 'mark');
 CREATE INDEX keys_taken ON @.keys (queue, place) WHERE queue IS NOT NULL AND holder IS NOT NULL;
 
+-- Drawn from before a mark is committed. Until then, as in most ledgers, no claim looks for one.
+-- Unlike a table, it shows what has happened since a statement began.
+CREATE SEQUENCE @.marked;
+
 CREATE TABLE @.leases (
     owner bigint PRIMARY KEY,
     renewed bigint NOT NULL,

@@ -25,5 +25,8 @@ BEGIN
             'GRANT %s ON @.leases, @.recoveries, @.commits, @.lanes, @.offers, @.resting, '
                 '@.cohorts, @.lease_ends, @.rows TO %s',
             given.privilege_type, given.whom);
+        IF given.privilege_type = 'INSERT' THEN
+            EXECUTE format('GRANT USAGE ON @.marked TO %s', given.whom);
+        END IF;
     END LOOP;
 END $$;

@@ -106,6 +106,15 @@ LANGUAGE sql AS $$
             OR set_config('synchronous_commit', 'on', true) IS NOT NULL)
 $$;
 
+CREATE FUNCTION @.has_marks() RETURNS boolean LANGUAGE sql AS $$
+    SELECT pg_sequence_last_value('@.marked') IS NOT NULL
+$$;
+
+-- Whether a write that drew the numbers up to `p_last` must call `confirm`.
+CREATE FUNCTION @.must_confirm(p_last bigint) RETURNS boolean LANGUAGE sql AS $$
+    SELECT pg_sequence_last_value('@.numbers') > p_last OR @.has_marks()
+$$;
+
 -- A write checks its guesses and draws its numbers before it has locked its keys. In between, a key
 -- may have come and gone, with a greater token, and may have left a mark. So the write calls this
 -- once it has the locks, and uses the numbers that it gives.
@@ -147,7 +156,7 @@ DECLARE
     v_written bigint;
 BEGIN
     IF NOT v_wrong AND cardinality(p_absent) + cardinality(p_unmarked) > 0 THEN
-        PERFORM FROM @.keys WHERE id = ANY (p_absent || p_unmarked);
+        PERFORM FROM @.keys WHERE id = ANY (p_absent || CASE WHEN @.has_marks() THEN p_unmarked END);
         v_wrong := FOUND;
     END IF;
     IF NOT v_wrong AND cardinality(p_known) > 0 THEN
@@ -190,7 +199,10 @@ BEGIN
         IF v_written <> cardinality(p_ids) THEN
             RAISE serialization_failure USING MESSAGE = 'another handle wrote first; trying again';
         END IF;
-        IF p_draws > 0 THEN
+        IF 'mark' = ANY (p_states) THEN
+            PERFORM nextval('@.marked');
+        END IF;
+        IF p_draws > 0 AND @.must_confirm(v_numbers[1] + p_draws - 1) THEN
             v_numbers := @.confirm(v_numbers, p_ids, p_tokens, p_unmarked);
         END IF;
         IF array_position(p_states, NULL) IS NOT NULL THEN

@@ -198,9 +198,11 @@ const INSERT_ONE: &str = write_one!(
     SELECT $8, $10, CASE WHEN $11 < 0 THEN number ELSE $11 END, number,
         $13, $14, $15, $16, $17, $18, $9, $19
     FROM (SELECT nextval('@.numbers')) AS drawn (number)
-    WHERE @.may_commit($1, $2, $3) AND NOT EXISTS (SELECT FROM @.keys WHERE id = $20[1])
+    WHERE @.may_commit($1, $2, $3)
+        AND NOT (@.has_marks() AND EXISTS (SELECT FROM @.keys WHERE id = $20[1]))
     ON CONFLICT DO NOTHING
-    RETURNING @.confirm(ARRAY[place], ARRAY[id], ARRAY[$11], $20)"
+    RETURNING CASE WHEN @.must_confirm(place) THEN @.confirm(ARRAY[place], ARRAY[id], ARRAY[$11], $20)
+        ELSE ARRAY[place] END"
 );
 
 const UPDATE_ONE: &str = write_one!(
