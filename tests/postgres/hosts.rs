@@ -150,6 +150,25 @@ fn a_claim_a_complete_and_a_replay_are_one_round_trip_each() {
 }
 
 #[test]
+fn claims_and_settles_read_only_their_own_rows_with_marks_or_without() {
+    let site = Site::new();
+    let scope = site.open(Ledger::builder().janitor(false)).scope("s");
+    for start in [0, 1000] {
+        fill(&scope, start..start + 950);
+        (start + 950..start + 1000).for_each(|key| fill(&scope, key..key + 1));
+        scope.expire(start.to_string()).unwrap();
+    }
+    // A session reports its figures when it ends, at the latest.
+    drop(scope);
+    let figure = |sum| {
+        let sql = format!("SELECT {sum} FROM pg_stat_user_tables WHERE relid = '@.keys'::regclass");
+        site.sql(&sql).parse::<u32>().unwrap()
+    };
+    eventually("both expiries are counted", || figure("n_tup_del") >= 2);
+    assert!(figure("seq_tup_read + idx_tup_fetch") < 5 * 2000);
+}
+
+#[test]
 fn a_group_too_large_for_one_statement_commits_whole() {
     let ledger = Site::new().open(Ledger::builder());
     let (scope, result) = (ledger.scope("s"), vec![7; 3 << 20]);

@@ -39,7 +39,7 @@ fn a_take_reads_as_much_with_many_doubts_lanes_and_scopes_as_with_few() {
         let queue = ledger.scope("s");
         accept(&queue, items("doubt").map(|key| (key, None)));
         let mut batch = ledger.batch();
-        queue.take(9999).unwrap().into_iter().for_each(|item| _ = batch.leave_in_doubt(item));
+        queue.take(9999).unwrap().into_iter().for_each(|item| batch.leave_in_doubt(item));
         batch.commit().into_iter().for_each(Result::unwrap);
         accept(&queue, items("behind").map(|key| (key, Some("blocked".to_owned()))));
         let _front = queue.take(1).unwrap();

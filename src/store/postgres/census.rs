@@ -37,7 +37,9 @@ pub(super) fn census(connection: &mut Connection, link: &Link) -> Result<Census,
     // Whether such a key is really in doubt depends on its holder and its deadline.
     let mut cursor = Cursor::new(Filter { states: vec![State::InProgress], ..Filter::default() });
     while let Some(entries) = cursor.next_entries(connection, link)? {
-        entries.iter().for_each(|entry| census.add_entry(entry));
+        for entry in &entries {
+            census.add_entry(entry);
+        }
     }
     connection.commit(None).map(|_| census)
 }

@@ -154,9 +154,10 @@ DECLARE
     v_wrong boolean := NOT @.may_commit(p_ledger, p_lock_timeout, p_wall);
     v_numbers bigint[] := '{}';
     v_written bigint;
+    v_absent bytea[] := p_absent || CASE WHEN @.has_marks() THEN p_unmarked END;
 BEGIN
-    IF NOT v_wrong AND cardinality(p_absent) + cardinality(p_unmarked) > 0 THEN
-        PERFORM FROM @.keys WHERE id = ANY (p_absent || CASE WHEN @.has_marks() THEN p_unmarked END);
+    IF NOT v_wrong AND cardinality(v_absent) > 0 THEN
+        PERFORM FROM @.keys WHERE id = ANY (v_absent);
         v_wrong := FOUND;
     END IF;
     IF NOT v_wrong AND cardinality(p_known) > 0 THEN
