@@ -37,7 +37,10 @@ impl Outbox {
             .retry_doubts_within(RESEND_WITHIN)
             .max_deliveries(ATTEMPTS)
             .redelivery_delay(FIRST_DELAY, Duration::from_mins(1));
-        let http = reqwest::Client::builder().timeout(TIMEOUT).build()?;
+        let http = reqwest::Client::builder()
+            .timeout(TIMEOUT)
+            .redirect(reqwest::redirect::Policy::none())
+            .build()?;
         Ok(Self { forms, http, url: format!("http://{server}/tickets") })
     }
 
@@ -59,7 +62,9 @@ impl Outbox {
             for attempt in self.forms.take_within_async(1, FIRST_DELAY).await? {
                 let number = attempt.attempt();
                 show(match attempt.run_async(|ctx| self.send(ctx)).await {
-                    Ok(ran) => format!("attempt {number}: sent, as {}", ran.value.json::<&str>()?),
+                    Ok(ran) => {
+                        format!("attempt {number}: sent, as {}", ran.value.json().unwrap_or("?"))
+                    }
                     Err(error) => format!("attempt {number}: {error}"),
                 });
             }

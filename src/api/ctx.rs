@@ -66,6 +66,10 @@ impl Ctx {
         downstream.key(self.held.name.view(), fingerprint, step).text()
     }
 
+    pub(crate) fn is_finishing(&self) -> &std::sync::atomic::AtomicBool {
+        &self.held.is_finishing
+    }
+
     pub(crate) fn terms(&self) -> &Terms {
         &self.held.terms
     }

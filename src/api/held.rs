@@ -1,6 +1,7 @@
 //! What a holder knows of its key.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
@@ -16,13 +17,25 @@ pub(super) struct Held {
     pub request: Option<Payload>,
     pub steps: Mutex<Vec<(String, Payload)>>,
     pub downstream_key: OnceLock<String>,
+    /// A hook has begun to finish the work's writes, so it knows that the work happened.
+    pub is_finishing: AtomicBool,
 }
 
 impl Held {
     pub(super) fn new(name: Name, ticket: Ticket, grant: Grant) -> Self {
         let Grant { attempt, token, terms, request, steps } = grant;
         let (steps, downstream_key) = (Mutex::new(steps), OnceLock::new());
-        Self { name, ticket, attempt, token, terms, request, steps, downstream_key }
+        Self {
+            name,
+            ticket,
+            attempt,
+            token,
+            terms,
+            request,
+            steps,
+            downstream_key,
+            is_finishing: false.into(),
+        }
     }
 }
 

@@ -48,5 +48,7 @@ pub(super) struct Hook<Scope> {
     pub min_age: Duration,
     /// An async hook may need the runtime that its caller is on.
     pub mode: Mode,
+    /// Whether it goes by receipts alone, so that all of the work is inside its transaction.
+    pub trusts_receipts: bool,
     pub ask: Box<Ask<Scope>>,
 }

@@ -42,7 +42,7 @@ impl Scope {
     /// The hook is not asked until the doubt has been [quiet](Doubt::quiet_for) for `min_age`,
     /// which should exceed the longest that a request can be on its way. If it fails or panics,
     /// the key stays in doubt; its error is not logged, since it may quote the request. Async
-    /// callers run it on a pool's thread.
+    /// callers run it on a pool's thread. Give its calls a timeout, since a pass waits for each.
     ///
     /// ```
     /// use std::time::Duration;
@@ -101,6 +101,19 @@ impl Scope {
         self.0.hook.as_ref().map_or(NEVER, |hook| millis(hook.min_age))
     }
 
+    /// Says that the hook, which was just set, goes by receipts alone.
+    pub(crate) fn trusting_receipts(mut self) -> Self {
+        if let Some(hook) = Arc::make_mut(&mut self.0).hook.as_mut().and_then(Arc::get_mut) {
+            hook.trusts_receipts = true;
+        }
+        self
+    }
+
+    /// Whether it has a hook of the user's, which means that its work reaches an outside system.
+    pub(crate) fn has_own_hook(&self) -> bool {
+        self.0.hook.as_ref().is_some_and(|hook| !hook.trusts_receipts)
+    }
+
     fn with_hook(
         &self,
         min_age: Duration,
@@ -113,6 +126,7 @@ impl Scope {
             parts.hook = Some(Arc::new(Hook {
                 min_age,
                 mode,
+                trusts_receipts: false,
                 ask: Box::new(move |mode, scope, held| ask(mode, Ctx { scope, held })),
             }));
         })

@@ -1,5 +1,6 @@
 //! What a key is claimed for.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -24,7 +25,7 @@ const MAX_LANE: usize = 256;
 /// assert_eq!(attempt.input::<(&str, u32)>()?, ("tea", 450));
 /// # anyhow::Ok(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Request {
     fingerprint: Fingerprint,
     payload: Option<Payload>,
@@ -78,6 +79,16 @@ impl Request {
     /// For a caller that leaves doubts to the hook, and only reads those that it is given.
     pub(crate) fn leaving_doubts(self) -> Self {
         Self { holds_doubts: false, ..self }
+    }
+}
+
+/// Leaves the lane out, since it often names a user or an order.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("fingerprint", &self.fingerprint)
+            .field("payload", &self.payload)
+            .finish_non_exhaustive()
     }
 }
 

@@ -101,7 +101,8 @@ impl Scope {
     }
 
     /// Lets a key that was first claimed through this scope become absent once its doubt has
-    /// stood for `span`. Its work can then run again, whether or not it happened.
+    /// stood for `span`. Its work can then run again, whether or not it happened. An accepted item
+    /// is dropped with its doubt, even if it only ran out of attempts.
     ///
     /// By default a doubt stands until it is resolved. Forgetting suits work where a late repeat
     /// costs less than an operator's time, such as a notification.

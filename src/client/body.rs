@@ -15,8 +15,9 @@ use http_body::{Body, Frame, SizeHint};
 pub(super) struct Departure(Arc<AtomicBool>);
 
 impl Departure {
-    pub(super) fn has_begun(&self) -> bool {
-        self.0.load(Ordering::SeqCst)
+    /// True once the body is gone without having been read, so that it never will be.
+    pub(super) fn never_left(self) -> bool {
+        Arc::into_inner(self.0).is_some_and(|has_left| !has_left.into_inner())
     }
 }
 

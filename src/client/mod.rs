@@ -5,7 +5,8 @@
 //! use onceledger::{Fingerprint, Ledger, client};
 //!
 //! # #[tokio::main] async fn main() -> anyhow::Result<()> {
-//! let http = reqwest::Client::builder().timeout(std::time::Duration::from_secs(30)).build()?;
+//! let http = reqwest::Client::builder().timeout(std::time::Duration::from_secs(30));
+//! let http = http.redirect(reqwest::redirect::Policy::none()).build()?;
 //! let charges = Ledger::open_async("shop.ledger").await?.scope("charges").retry_doubts(5);
 //! let ran = charges.run_async("order-7", Fingerprint::of(&450)?, async |ctx| {
 //!     let request = http.post("http://127.0.0.1:3000/v1/charges").body("amount=450");
@@ -38,8 +39,11 @@ use crate::{Ctx, Outcome, Payload};
 /// | a timeout, a 5xx, a redirect, or anything else | in doubt |
 ///
 /// It also follows the problems of this crate's own HTTP layer, and
-/// Stripe's `Stripe-Should-Retry` and `idempotency_error`. Give the client a timeout: reqwest has
-/// none by default.
+/// Stripe's `Stripe-Should-Retry` and `idempotency_error`. That layer's 410 for a response that it
+/// could not keep counts as done, so check a reply's status before you parse it.
+///
+/// Give the client a timeout, since reqwest has none by default. Have it follow no redirects, since
+/// it does not tell of one that leads back to the same URL.
 ///
 /// # Errors
 ///
@@ -59,10 +63,13 @@ pub async fn send<E: From<reqwest::Error>>(
     let (mut url, departure) = (request.url().clone(), body::watch(&mut request));
     let mut response = match client.execute(request).await {
         Ok(response) => response,
-        Err(error) if (error.is_connect() || error.is_builder()) && !departure.has_begun() => {
-            return Ok(Outcome::not_done(error.into()));
+        Err(error) => {
+            return if departure.never_left() {
+                Ok(Outcome::not_done(error.into()))
+            } else {
+                Err(error.into())
+            };
         }
-        Err(error) => return Err(error.into()),
     };
     let Some(body) = read(&mut response, ctx.scope().ledger().max_payload()).await? else {
         return Ok(Outcome::failed(Payload::unavailable()));

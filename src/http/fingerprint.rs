@@ -33,8 +33,9 @@ pub(super) fn of_request(parts: &Parts, body: &[u8], ignored_fields: &[String]) 
     let version_1 = join(&[method, target.as_bytes(), kind.as_bytes(), content.as_bytes()]);
 
     // The media type counts, so that a request which is corrected after a 415 is another request.
-    // JSON is JSON under any of its names.
-    let media_type = media_type.as_ref().filter(|_| kind != "json").map_or("", Mime::essence_str);
+    // JSON is JSON under any of its standard names.
+    let is_named = |it: &&Mime| kind != "json" || it.type_() != mime::APPLICATION;
+    let media_type = media_type.as_ref().filter(is_named).map_or("", Mime::essence_str);
     let is_form = media_type == mime::APPLICATION_WWW_FORM_URLENCODED.essence_str();
     let content = if is_form { of_form(body) } else { content };
     let (path, query) = target.split_once('?').unwrap_or((target, ""));

@@ -131,7 +131,7 @@ impl Options {
         parts: &Parts,
         body: &Bytes,
     ) -> Result<Fingerprint, Problem> {
-        if self.ignores_request {
+        if self.is_webhook {
             return Ok(Fingerprint::ANY);
         }
         if body.len() <= MAX_INLINE_BODY {

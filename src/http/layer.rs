@@ -44,8 +44,8 @@ pub(super) struct Options {
     pub methods: Vec<Method>,
     pub key_source: KeySource,
     pub requires_key: bool,
-    /// Whether the key alone tells requests apart.
-    pub ignores_request: bool,
+    /// The key alone tells requests apart, and only a 2xx is an answer.
+    pub is_webhook: bool,
     pub ignored_fields: Vec<String>,
     pub stores_requests: bool,
     pub wait: Duration,
@@ -82,7 +82,7 @@ impl IdempotencyLayer {
             methods: vec![Method::POST, Method::PATCH],
             key_source: KeySource::Header(HeaderName::from_static("idempotency-key")),
             requires_key: false,
-            ignores_request: false,
+            is_webhook: false,
             ignored_fields: Vec::new(),
             stores_requests: false,
             wait: if scope.wait().is_zero() { Duration::from_secs(5) } else { scope.wait() },
@@ -103,7 +103,7 @@ impl IdempotencyLayer {
     /// duplicate. A request without one gets 400. Check the sender's signature outside the layer,
     /// or a forgery could use up an id.
     ///
-    /// If the handler fails, the event is in doubt and resends get that failure. To have them run
+    /// Unless the handler answers with a 2xx, the event is in doubt and resends get that failure. To have them run
     /// the handler again, give the scope a hook or, if it is safe to repeat, `retry_doubts`.
     ///
     /// ```
@@ -121,7 +121,7 @@ impl IdempotencyLayer {
         event_id: impl Fn(&Parts, &[u8]) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
         let layer = Self::single_tenant(scope).key_from(event_id).require_key();
-        layer.with(|options| options.ignores_request = true)
+        layer.with(|options| options.is_webhook = true)
     }
 
     /// The methods to protect, in place of POST and PATCH. Others pass through.

@@ -37,7 +37,7 @@ pub(super) async fn run<E>(
 
 async fn store(attempt: Attempt, response: Response, options: &Options) -> Response {
     let (head, body) = response.into_parts();
-    let judge = Judge::new(&head, &options.released_statuses);
+    let judge = Judge::new(&head, options, &attempt);
     if judge.verdict(None) == Verdict::NotDone {
         record(attempt, &judge, head.status, &head.headers, None).await;
         return Response::from_parts(head, body);

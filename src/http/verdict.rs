@@ -4,6 +4,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{Extensions, HeaderMap, StatusCode, response};
 
 use super::Mark;
+use super::layer::Options;
+use crate::Ctx;
 
 /// The statuses that send a request back to be corrected or sent elsewhere.
 const CORRECTABLE: [u16; 8] = [307, 308, 400, 404, 405, 413, 415, 422];
@@ -34,11 +36,14 @@ pub(super) struct Judge {
     /// `None` for a gRPC response whose status is yet to come.
     status: Option<StatusCode>,
     released: Vec<StatusCode>,
+    is_webhook: bool,
+    /// Whether an earlier attempt, or a step of this one, may have done something.
+    has_begun: bool,
 }
 
 impl Judge {
-    pub(super) fn new(head: &response::Parts, released: &[StatusCode]) -> Self {
-        let mut released = released.to_vec();
+    pub(super) fn new(head: &response::Parts, options: &Options, ctx: &Ctx) -> Self {
+        let mut released = options.released_statuses.clone();
         if let Some(AgreedReleases(agreed)) = head.extensions.get() {
             released.retain(|status| agreed.contains(status));
         }
@@ -47,7 +52,13 @@ impl Judge {
             None if !is_grpc(&head.headers) => Some(head.status),
             status => status,
         };
-        Self { mark: head.extensions.get().copied(), status, released }
+        Self {
+            mark: head.extensions.get().copied(),
+            status,
+            released,
+            is_webhook: options.is_webhook,
+            has_begun: ctx.terms().is_retry || ctx.recovery_point().is_some(),
+        }
     }
 
     pub(super) fn verdict(&self, trailers: Option<&HeaderMap>) -> Verdict {
@@ -58,6 +69,9 @@ impl Judge {
             (None, Some(status)) => match status.as_u16() {
                 _ if self.released.contains(&status) => Verdict::NotDone,
                 408 | 429 | 500.. => Verdict::Unknown,
+                // A sender resends after anything but a 2xx, so the event is not handled.
+                300.. if self.is_webhook => Verdict::Unknown,
+                code if CORRECTABLE.contains(&code) && self.has_begun => Verdict::Unknown,
                 code if CORRECTABLE.contains(&code) => Verdict::Correctable,
                 _ => Verdict::Done,
             },

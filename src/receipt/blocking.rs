@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::database::{Blocking, Database, attempt};
 use super::error::Error;
 use super::prune::Pruner;
-use super::table::Ending;
+use super::table::{Ending, Failure};
 use super::transact::{self, Codec, Work};
 use crate::driver::block_on;
 use crate::{Ctx, Outcome, Ran, Request, RunError, Scope};
@@ -35,6 +35,7 @@ impl<D: Database> Receipts<D> {
         let scope = scope.reconcile_with(Duration::ZERO, move |ctx| {
             attempt(&*asked, |table| block_on(transact::resolve(table, &ctx))).map_err(Error::from)
         });
+        let scope = scope.trusting_receipts();
         Self { pruner: Arc::new(Pruner::new(&scope)), scope, database }
     }
 
@@ -97,6 +98,8 @@ impl<D: Database> Receipts<D> {
     ///
     /// If an earlier attempt left a receipt, this gives its value, and `work` does not run. A
     /// reconcile hook can call it too, to finish the writes of work that it finds to have happened.
+    /// There, and in a scope with a hook of your own, an error stays an error: the work may have
+    /// done more than its transaction.
     ///
     /// ```
     /// # use onceledger::{Fingerprint, Ledger, Outcome, receipt::Receipts};
@@ -130,15 +133,18 @@ impl<D: Database> Receipts<D> {
         E: From<Error>,
     {
         if let Err(error) = block_on(self.pruner.admit(&Blocking(&*self.database), ctx)) {
-            return Ok(Outcome::not_done(error.into()));
+            return Codec::SERDE.outcome(ctx, Err(Failure { error, may_have_committed: false }));
         }
-        Codec::SERDE.outcome(attempt(&*self.database, |table| {
-            if let Some(result) = block_on(transact::look(table, ctx))? {
-                return Ok((Work::DoneBefore(result), Ending::Commit));
-            }
-            let outcome = work(table.0);
-            block_on(transact::finish(table, ctx, outcome, Codec::SERDE.encode))
-        }))
+        Codec::SERDE.outcome(
+            ctx,
+            attempt(&*self.database, |table| {
+                if let Some(result) = block_on(transact::look(table, ctx))? {
+                    return Ok((Work::DoneBefore(result), Ending::Commit));
+                }
+                let outcome = work(table.0);
+                block_on(transact::finish(table, ctx, outcome, Codec::SERDE.encode))
+            }),
+        )
     }
 
     /// The async form of [`transact`](Self::transact). It runs on a pool's thread.

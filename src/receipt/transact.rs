@@ -4,6 +4,8 @@
 //! found itself current commits before any resolver looks, and one that comes after a resolver
 //! finds that its key is in doubt or someone else's, and does nothing.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -39,27 +41,32 @@ pub(super) async fn look<B: Table>(table: &mut B, ctx: &Ctx) -> Result<Option<Pa
 
 /// The reconcile hook's transaction.
 pub(super) async fn resolve(table: &mut impl Table, ctx: &Ctx) -> Body<Resolution> {
-    Ok(match look(table, ctx).await? {
+    let found = match look(table, ctx).await {
+        // No transaction of this request can have committed past that receipt.
+        Err(Error::OtherRequest) if ctx.terms().is_doubt => None,
+        found => found?,
+    };
+    Ok(match found {
         Some(result) => (Resolution::complete(result), Ending::Commit),
+        None if ctx.is_finishing().load(Relaxed) => (Resolution::Hold, Ending::RollBack),
         None => (Resolution::Retry, Ending::RollBack),
     })
 }
 
 /// What became of the work in its transaction.
 pub(super) enum Work<T, E> {
-    Ran(Outcome<T, E>),
+    Ran(Result<Outcome<T, E>, E>),
     DoneBefore(Payload),
 }
 
-/// Adds the receipt if the work is done. Anything else is rolled back, so an error did nothing.
+/// Adds the receipt if the work is done. Anything else is rolled back.
 pub(super) async fn finish<T, E>(
     table: &mut impl Table,
     ctx: &Ctx,
     outcome: Result<Outcome<T, E>, E>,
     encode: fn(&T) -> crate::Result<Payload>,
 ) -> Body<Work<T, E>> {
-    let outcome = outcome.unwrap_or_else(Outcome::NotDone);
-    let Outcome::Done(value) = &outcome else {
+    let Ok(Outcome::Done(value)) = &outcome else {
         return Ok((Work::Ran(outcome), Ending::RollBack));
     };
     // As in the ledger, work whose result cannot be kept is done all the same.
@@ -84,18 +91,27 @@ impl<T> Codec<T> {
     /// What to settle the key with, once the transaction has ended.
     pub(super) fn outcome<E: From<Error>>(
         &self,
+        ctx: &Ctx,
         ended: Result<Work<T, E>, Failure>,
     ) -> Result<Outcome<T, E>, E> {
-        match ended {
-            Ok(Work::Ran(outcome)) => Ok(outcome),
+        let is_hook = ctx.terms().is_doubt;
+        ctx.is_finishing().store(is_hook, Relaxed);
+        let rolled_back = match ended {
+            Ok(Work::Ran(Ok(outcome))) => return Ok(outcome),
             Ok(Work::DoneBefore(result)) => {
-                (self.decode)(result).map(Outcome::Done).map_err(|error| Error::from(error).into())
+                return Ok(Outcome::Done((self.decode)(result).map_err(Error::from)?));
             }
             Err(
                 Failure { error, may_have_committed: true }
                 | Failure { error: error @ Error::Unreadable, .. },
-            ) => Err(error.into()),
-            Err(Failure { error, .. }) => Ok(Outcome::not_done(error.into())),
+            ) => return Err(error.into()),
+            Ok(Work::Ran(Err(error))) => error,
+            Err(Failure { error, .. }) => error.into(),
+        };
+        // A rollback undoes the transaction, and not a charge that came before it.
+        if is_hook || ctx.scope().has_own_hook() {
+            return Err(rolled_back);
         }
+        Ok(Outcome::not_done(rolled_back))
     }
 }

@@ -72,6 +72,17 @@ async fn only_a_request_that_never_left_is_not_done() {
     assert_eq!(said(&attempt, request(closed)).await, "not done");
     assert_eq!(said(&attempt, request(closed).header("bad\n", "")).await, "not done");
 
+    // Connecting stalls once a listener's backlog is full.
+    #[cfg(target_os = "linux")]
+    {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        let listener = socket.listen(0).unwrap();
+        let full = Server(listener.local_addr().unwrap());
+        let _queued = tokio::net::TcpStream::connect(full.0).await.unwrap();
+        assert_eq!(said(&attempt, request(full).timeout(200 * MILLI)).await, "not done");
+    }
+
     let slow = serve(Work::held().router()).await;
     assert_eq!(said(&attempt, request(slow).timeout(500 * MILLI)).await, "unknown");
     // The work is done, and then the redirect leads nowhere, or to a page that says "OK".

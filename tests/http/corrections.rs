@@ -3,10 +3,11 @@
 use axum::http::StatusCode;
 use axum::response::Redirect;
 use axum::routing::post;
-use axum::{Form, Json, Router};
-use onceledger::http::Mark;
+use axum::{Extension, Form, Json, Router};
+use onceledger::Ctx;
+use onceledger::http::{IdempotencyLayer, Mark};
 
-use crate::harness::{Work, keyed, layer, serve};
+use crate::harness::{Work, keyed, layer, layer_on, scope, serve};
 
 #[derive(serde::Deserialize)]
 struct Order {
@@ -31,6 +32,7 @@ async fn the_same_request_is_replayed_and_the_corrected_one_runs_once() {
         (404, ("POST", "/jsno", JSON, json.3), json),
         (405, ("PATCH", "/json", JSON, json.3), json),
         (308, ("POST", "/old", JSON, json.3), json),
+        (415, ("POST", "/json", "text/json", json.3), json),
         (415, ("POST", "/form", "", form.3), form),
         (415, ("POST", "/form", "text/plain", form.3), form),
     ];
@@ -61,5 +63,32 @@ async fn no_other_response_gives_its_key_up() {
         let server = serve(app.layer(layer())).await;
         assert_eq!(server.send(keyed("k"), "a").await.status, status);
         server.send(keyed("k"), "b").await.assert_problem(422, "key-reused");
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_may_have_had_an_effect_cannot_be_corrected() {
+    let status = |run| if run == 1 { StatusCode::BAD_GATEWAY } else { StatusCode::NOT_FOUND };
+    let after_a_step = post(async |Extension(ctx): Extension<Ctx>| {
+        ctx.save_step_async("charge", &()).await.unwrap();
+        StatusCode::UNPROCESSABLE_ENTITY
+    });
+    for app in [Work::new().answering(status), Router::new().route("/charges", after_a_step)] {
+        let scope = scope().retry_doubts(2);
+        let server = serve(app.layer(layer_on(&scope))).await;
+        server.send(keyed("k"), "a").await;
+        assert!([404, 422].contains(&server.send(keyed("k"), "a").await.status));
+        server.send(keyed("k"), "b").await.assert_problem(422, "key-reused");
+        assert_eq!(scope.doubts().count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_webhook_is_handled_only_by_a_2xx() {
+    for status in [302, 404, 409, 422] {
+        let answer = move |run| StatusCode::from_u16(if run == 1 { status } else { 200 }).unwrap();
+        let layer = IdempotencyLayer::webhook(scope().retry_doubts(2), |_, _| Some("e".into()));
+        let server = serve(Work::new().answering(answer).layer(layer)).await;
+        assert_eq!([server.post("").await.status, server.post("").await.status], [status, 200]);
     }
 }

@@ -15,7 +15,10 @@ fn an_event_whose_charge_timed_out_is_retried_only_while_the_gateway_remembers()
         for envelope in ["first", "second"] {
             assert_eq!(receive(&events, "evt", envelope.as_bytes()).unwrap(), 200);
         }
-        let charge = |ctx: &Ctx| rig.gateway.charge(ctx.downstream_key(), 450).map(drop);
+        let charge = |ctx: &Ctx, body: &[u8]| {
+            assert_eq!(body, b"first");
+            rig.gateway.charge(ctx.downstream_key(), 450).map(drop)
+        };
         std::thread::scope(|threads| {
             let worker = threads.spawn(|| work(&events, charge));
             eventually("it is in doubt", || state(&events, "evt") == Some(State::InDoubt));

@@ -15,6 +15,7 @@ impl Gateway for MockGateway {
     }
 }
 
+#[derive(Clone)]
 struct Offline;
 
 impl Gateway for Offline {
@@ -27,8 +28,8 @@ impl Gateway for Offline {
     }
 }
 
-fn order(rig: &Rig, cents: u64) -> Option<String> {
-    pay(&charges(&rig.ledger, rig.gateway.clone()), &rig.gateway, "ann", "order-7", cents).ok()
+fn order(rig: &Rig, id: u64) -> Option<String> {
+    pay(&charges(&rig.ledger, &rig.gateway), &rig.gateway, "ann", "order-7", (id, 450)).ok()
 }
 
 #[test]
@@ -36,11 +37,11 @@ fn a_charge_that_timed_out_is_made_once_however_late_the_retry() {
     for trouble in [Trouble::TimesOutAfterCharging, Trouble::TimesOutBeforeCharging] {
         for delay in [HOUR, 25 * HOUR, 9 * WEEK] {
             let rig = Rig::new();
-            pay(&charges(&rig.ledger, Offline), &Offline, "ann", "order-7", 450).unwrap_err();
+            pay(&charges(&rig.ledger, &Offline), &Offline, "ann", "order-7", (1, 450)).unwrap_err();
             rig.gateway.next(trouble);
-            assert_eq!([order(&rig, 450), order(&rig, 450)], [None, None]);
+            assert_eq!([order(&rig, 1), order(&rig, 1)], [None, None]);
             rig.wait(delay);
-            assert_eq!(order(&rig, 450).unwrap(), "receipt 1");
+            assert_eq!(order(&rig, 1).unwrap(), "receipt 1");
             assert_eq!(rig.gateway.charged(), [450]);
         }
     }
@@ -49,30 +50,30 @@ fn a_charge_that_timed_out_is_made_once_however_late_the_retry() {
 #[test]
 fn a_key_that_is_reused_for_another_order_never_gets_the_old_receipt() {
     let rig = Rig::new();
-    order(&rig, 450).unwrap();
+    order(&rig, 1).unwrap();
     rig.wait(2 * WEEK);
     rig.gateway.next(Trouble::TimesOutBeforeCharging);
-    assert_eq!(order(&rig, 900), None);
+    assert_eq!(order(&rig, 2), None);
     rig.wait(HOUR);
-    assert_eq!(order(&rig, 900).unwrap(), "receipt 2");
-    assert_eq!(rig.gateway.charged(), [450, 900]);
+    assert_eq!(order(&rig, 2).unwrap(), "receipt 2");
+    assert_eq!(rig.gateway.charged(), [450, 450]);
 }
 
 #[test]
 fn after_an_expiry_the_gateway_takes_the_same_order_as_new() {
     let rig = Rig::new();
     rig.gateway.next(Trouble::Declines);
-    assert_eq!(order(&rig, 450), None);
+    assert_eq!(order(&rig, 1), None);
     for receipt in ["receipt 1", "receipt 2"] {
         assert!(rig.ledger.scope("charges").scope("ann").expire("order-7").unwrap());
-        assert_eq!(order(&rig, 450).unwrap(), receipt);
+        assert_eq!(order(&rig, 1).unwrap(), receipt);
     }
 }
 
 #[test]
 fn after_the_ledger_is_lost_the_gateway_recognises_the_order() {
     let rig = Rig::new();
-    order(&rig, 450).unwrap();
+    order(&rig, 1).unwrap();
     let restored = Rig { gateway: rig.gateway.clone(), ..Rig::new() };
-    assert_eq!(order(&restored, 450).unwrap(), "receipt 1");
+    assert_eq!(order(&restored, 1).unwrap(), "receipt 1");
 }

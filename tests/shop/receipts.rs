@@ -1,6 +1,7 @@
 //! Receipts in sqlx transactions.
 
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use axum::body::{Body, to_bytes};
 use axum::http::{Request, StatusCode};
@@ -151,4 +152,31 @@ async fn after_a_crash_between_commit_and_settle_a_retry_gets_the_handlers_respo
         (201, &b"/orders/7"[..])
     );
     assert_eq!((to_bytes(body, 9).await.unwrap(), rig.rows()), ("1".into(), "1".into()));
+}
+
+#[tokio::test]
+async fn after_a_gateway_call_no_failed_transaction_frees_the_key() {
+    let rig = Rig::new("gateway").await;
+    let (receipts, tries) = (rig.receipts.clone(), Arc::new(AtomicU32::new(0)));
+    let scope = rig.receipts.scope().reconcile_with_async(HOUR, move |ctx| {
+        let (receipts, turn) = (receipts.clone(), tries.fetch_add(1, Ordering::SeqCst));
+        async move {
+            let finish = async |db: &mut PgConnection| match turn {
+                0 => anyhow::bail!("deadlock"),
+                1 => Ok(Outcome::not_done(anyhow::anyhow!("locked"))),
+                _ => add_row(db, "gateway").await.map(Outcome::Done),
+            };
+            receipts.transact(&ctx, finish).await?;
+            anyhow::Ok(receipts.resolve(&ctx).await?)
+        }
+    });
+    let fail = async |_: &mut PgConnection| anyhow::bail!("after the charge");
+    let ran = scope.run_async("k", ANY, async |ctx| rig.receipts.transact(&ctx, fail).await).await;
+    assert!(matches!(ran, Err(RunError::<i64, _>::Unknown(_))));
+
+    rig.clock.advance(HOUR);
+    for expected in [(1, 0, 0), (0, 1, 0), (0, 0, 1)] {
+        let pass = scope.reconcile_async().await.unwrap();
+        assert_eq!((pass.failed, pass.held, pass.completed), expected);
+    }
 }

@@ -19,5 +19,9 @@ pub async fn serve(shop: &Shop) -> anyhow::Result<()> {
 
 async fn send(shop: Shop, ctx: Ctx) -> anyhow::Result<Outcome<client::Reply, anyhow::Error>> {
     let request = shop.http.post(format!("{}/events", shop.world)).json(&ctx.input::<Value>()?);
-    client::send(&ctx, request).await
+    Ok(match client::send::<anyhow::Error>(&ctx, request).await? {
+        // A 404 during the subscriber's deploy must not drop the event, and let the next overtake it.
+        Outcome::Refused(reply) => Outcome::failed(reply),
+        outcome => outcome,
+    })
 }

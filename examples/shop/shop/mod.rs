@@ -51,7 +51,10 @@ pub async fn run(
         webhooks: PgReceipts::new(&queue("webhooks"), pool).await?,
         // Resending is safe while the subscriber remembers the key, which it does for a day.
         events: queue("events").retry_doubts(ATTEMPTS).retry_doubts_within(Duration::from_hours(8)),
-        http: reqwest::Client::builder().timeout(TIMEOUT).build()?,
+        http: reqwest::Client::builder()
+            .timeout(TIMEOUT)
+            .redirect(reqwest::redirect::Policy::none())
+            .build()?,
         world: world.to_owned(),
     };
 

@@ -1,10 +1,11 @@
 //! Taking an order: a charge at the gateway, and then a row in the database.
 
+use anyhow::Context;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use onceledger::http::Mark;
+use onceledger::http::{Mark, decode_response};
 use onceledger::{Ctx, Outcome, Resolution, client};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,10 @@ pub async fn create(
     Extension(ctx): Extension<Ctx>,
     Json(order): Json<Order>,
 ) -> Result<Response, Failure> {
+    // A ledger that was restored from a backup may have lost this order, but its receipt has not.
+    if let Resolution::Complete(receipt) = shop.orders.resolve(&ctx).await? {
+        return Ok(decode_response(&receipt?).context("not a response")?.map(Into::into));
+    }
     let request = shop.http.post(format!("{}/charges", shop.world)).json(&order);
     Ok(match client::send::<Failure>(&ctx, request).await? {
         Outcome::Done(reply) => record(&shop, &ctx, reply.json()?).await?,

@@ -62,6 +62,7 @@ impl PgReceipts {
             let pool = asked.clone();
             async move { resolve(&pool, &ctx).await }
         });
+        let scope = scope.trusting_receipts();
         Ok(Self { pruner: Arc::new(Pruner::new(&scope)), scope, pool })
     }
 
@@ -108,7 +109,7 @@ impl PgReceipts {
         T: Serialize + DeserializeOwned,
         E: From<Error>,
     {
-        Codec::SERDE.outcome(self.attempt(ctx, work, Codec::SERDE).await)
+        Codec::SERDE.outcome(ctx, self.attempt(ctx, work, Codec::SERDE).await)
     }
 
     async fn attempt<T, E>(
@@ -135,7 +136,7 @@ impl PgReceipts {
     ///
     /// Work that calls a gateway before its transaction needs a hook of its own. If that finds the
     /// charge, it finishes the writes through [`transact`](Self::transact). Either way it ends by
-    /// returning this.
+    /// returning this, which keeps the doubt if those writes did not commit.
     ///
     /// # Errors
     ///

@@ -55,7 +55,7 @@ impl PgReceipts {
                 to_bytes(body, limit).await.map_err(unread)?,
             )))
         };
-        match RESPONSE.outcome(self.attempt(ctx, work, RESPONSE).await) {
+        match RESPONSE.outcome(ctx, self.attempt(ctx, work, RESPONSE).await) {
             Ok(Outcome::Done(response)) => Ok(response.map(Body::from)),
             Ok(Outcome::NotDone(why)) | Err(why) => match why {
                 Uncommitted::Response(response) => Ok(response),

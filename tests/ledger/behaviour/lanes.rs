@@ -140,6 +140,7 @@ fn a_release_can_name_its_delay() {
 fn a_lane_is_refused_where_it_would_mean_nothing() {
     let rig = Rig::new();
     let request = |lane: &str| Request::from(ANY).in_lane(lane);
+    assert!(!format!("{:?}", request("secret")).contains("secret"));
     assert!(matches!(rig.scope.claim("k", request("a")), Err(Error::Unsupported(_))));
     assert!(matches!(
         rig.scope.accept("k", request(&"a".repeat(257))),

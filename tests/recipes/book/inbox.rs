@@ -1,5 +1,5 @@
 use std::time::Duration;
-use onceledger::{Ctx, Fingerprint, Ledger, Outcome, Payload, Request, Scope};
+use onceledger::{Ctx, Error, Fingerprint, Ledger, Outcome, Payload, Request, Scope};
 
 fn events(ledger: &Ledger) -> Scope {
     // The handler sends the downstream key to a gateway that remembers it for a day.
@@ -14,6 +14,11 @@ fn receive(events: &Scope, event_id: &str, body: &[u8]) -> onceledger::Result<u1
 }
 
 /// Returns when the ledger is drained.
-fn work(events: &Scope, handle: impl Fn(&Ctx) -> anyhow::Result<()> + Sync) -> onceledger::Result<()> {
-    events.serve(8, |ctx| handle(&ctx).map(Outcome::Done))
+fn work(events: &Scope, handle: impl Fn(&Ctx, &[u8]) -> anyhow::Result<()> + Sync)
+    -> onceledger::Result<()>
+{
+    events.serve(8, |ctx| {
+        let handled = handle(&ctx, ctx.request().ok_or(Error::NoRequest)?.bytes()?);
+        handled.inspect_err(|error| eprintln!("an event failed: {error}")).map(Outcome::Done)
+    })
 }

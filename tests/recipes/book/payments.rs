@@ -3,14 +3,15 @@ use onceledger::{Ledger, Outcome, Request, Resolution, Scope};
 
 enum Reply { Charged(String), Declined(String), CouldNotConnect }
 
-trait Gateway: Send + Sync + 'static {
+trait Gateway: Clone + Send + Sync + 'static {
     /// Sends `key` as the idempotency key, and as the charge's reference.
     fn charge(&self, key: &str, cents: u64) -> anyhow::Result<Reply>;
     /// Searches the gateway's books, which outlast its memory of idempotency keys.
     fn find_charge(&self, reference: &str) -> anyhow::Result<Option<String>>;
 }
 
-fn charges(ledger: &Ledger, gateway: impl Gateway) -> Scope {
+fn charges(ledger: &Ledger, gateway: &impl Gateway) -> Scope {
+    let gateway = gateway.clone();
     // "Not found" proves nothing while the first request may still be on its way.
     ledger.scope("charges").reconcile_with(Duration::from_mins(5), move |ctx| {
         anyhow::Ok(match gateway.find_charge(ctx.downstream_key())? {
@@ -20,10 +21,12 @@ fn charges(ledger: &Ledger, gateway: impl Gateway) -> Scope {
     })
 }
 
-fn pay(charges: &Scope, gateway: &impl Gateway, account: &str, key: &str, cents: u64)
+fn pay(charges: &Scope, gateway: &impl Gateway, account: &str, key: &str, order: (u64, u64))
     -> anyhow::Result<String>
 {
-    let ran = charges.scope(account).run(key, Request::stored(&cents)?, |ctx| {
+    // With the order's id in the request, two orders of one amount never share a downstream key.
+    let (_id, cents) = order;
+    let ran = charges.scope(account).run(key, Request::stored(&order)?, |ctx| {
         // A timeout leaves through `?`, and puts the key in doubt.
         anyhow::Ok(match gateway.charge(ctx.downstream_key(), cents)? {
             Reply::Charged(receipt) => Outcome::Done(receipt),

@@ -26,6 +26,8 @@ pub fn a_receipt_settles_a_key_that_the_ledger_has_lost<S: Shop>() {
     let other = till.orders.run("a", Fingerprint::of_bytes("other"), |open, _| S::place(open));
     let Err(RunError::NotDone(why)) = other else { panic!("{other:?}") };
     assert!(matches!(why.downcast_ref(), Some(Error::OtherRequest)));
+    drop(till.orders.scope().claim("a", Fingerprint::of_bytes("other")));
+    assert_eq!(till.orders.scope().reconcile().unwrap().freed, 1);
     assert_eq!([till.order("a"), till.order("b"), till.rows()], [1, 3, 3]);
 
     // The keys are this ledger's now, and end as any others do.
