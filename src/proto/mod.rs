@@ -26,7 +26,7 @@ pub(crate) use op::{Action, Answer, Examination, Grant, Op, Terms, Verdict};
 pub(crate) use payload::Codec;
 pub use payload::{Fingerprint, Payload};
 pub(crate) use policy::Policy;
-pub(crate) use queue::{Lane, Selection};
+pub(crate) use queue::{QueuePlace, Selection};
 pub(crate) use record::{MAX_STEPS, Record, Ticket};
 pub use state::{Cause, State};
 pub(crate) use time::{Millis, NEVER, Reading, millis, millis_since_epoch, system_time};

@@ -109,6 +109,13 @@ impl<'a> NameRef<'a> {
         self.segments().map(|segment| String::from_utf8_lossy(segment).into_owned()).collect()
     }
 
+    /// The paths of the scopes that its own scope is inside, outermost first.
+    pub(crate) fn outer_scopes(self) -> impl Iterator<Item = &'a [u8]> {
+        let scope = self.scope();
+        let inner = &scope[..scope.len().saturating_sub(1)];
+        memchr::memchr_iter(SEGMENT_END, inner).map(|end| &scope[..=end])
+    }
+
     pub(crate) fn scope_path(self) -> ScopePath {
         ScopePath(self.scope().to_vec())
     }

@@ -8,7 +8,7 @@ use super::time::Millis;
 
 /// Where a record stands in its scope's queue. Stores index records by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub(crate) enum Lane {
+pub(crate) enum QueuePlace {
     Waiting {
         due: Millis,
     },
@@ -43,14 +43,14 @@ impl Selection {
     /// answer depends on it.
     pub(crate) fn selects<E>(
         self,
-        lane: Lane,
+        lane: QueuePlace,
         now: Millis,
         holder_lives: impl FnOnce(Ticket) -> Result<bool, E>,
     ) -> Result<bool, E> {
         Ok(match (self, lane) {
-            (Self::HeldBy(ticket), Lane::Started { holder, .. }) => holder == Some(ticket),
-            (Self::Due { .. }, Lane::Waiting { due }) => due <= now,
-            (Self::Due { doubts: true, .. }, Lane::Started { due, holder }) => {
+            (Self::HeldBy(ticket), QueuePlace::Started { holder, .. }) => holder == Some(ticket),
+            (Self::Due { .. }, QueuePlace::Waiting { due }) => due <= now,
+            (Self::Due { doubts: true, .. }, QueuePlace::Started { due, holder }) => {
                 due <= now || !holder.map_or(Ok(true), holder_lives)?
             }
             _ => false,
@@ -58,7 +58,7 @@ impl Selection {
     }
 }
 
-impl Lane {
+impl QueuePlace {
     /// Selected items are taken in the order of this, and then in the order that they were written.
     pub(crate) fn rank(self) -> Option<Millis> {
         match self {
@@ -84,18 +84,18 @@ impl Op {
 }
 
 impl Record<'_> {
-    pub(crate) fn lane(&self) -> Option<Lane> {
+    pub(crate) fn queue_place(&self) -> Option<QueuePlace> {
         if !self.queued {
             return None;
         }
         match (self.phase, self.hold()) {
-            (Phase::Accepted { due }, _) => Some(Lane::Waiting { due }),
+            (Phase::Accepted { due }, _) => Some(QueuePlace::Waiting { due }),
             (Phase::InDoubt { doubt, .. }, _) if doubt.cause.is_set_aside() => None,
             (_, Some(hold)) => {
-                Some(Lane::Started { due: hold.deadline, holder: Some(hold.ticket) })
+                Some(QueuePlace::Started { due: hold.deadline, holder: Some(hold.ticket) })
             }
             (Phase::InDoubt { doubt, .. }, None) => {
-                Some(Lane::Started { due: doubt.due, holder: None })
+                Some(QueuePlace::Started { due: doubt.due, holder: None })
             }
             _ => None,
         }

@@ -205,7 +205,7 @@ fn verify_names_a_rotten_record_and_salvage_keeps_the_rest() {
     assert!(matches!(scope.claim("42", ANY), Err(Error::Damaged(_))));
     let report = scope.ledger().verify().unwrap();
     assert!(
-        report.damage[0].file == "records.redb" && report.damage[0].detail.contains("settled"),
+        report.damage[0].file == "records.redb" && report.damage[0].detail.contains("blocks"),
         "{report:?}"
     );
     assert!(matches!(Ledger::salvage(&path, scratch.join("new")), Err(Error::InUse(_))));

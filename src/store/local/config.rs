@@ -12,7 +12,9 @@ pub(crate) struct Config {
     pub cache_size: usize,
     /// How long a handle goes unused before it gives up its snapshot and spare memory.
     pub idle_after: Duration,
-    /// The most rows that one step of a sweep deletes.
+    /// How far a segment grows past its size, while the ring is full, before callers flush.
+    pub longest_backlog: u64,
+    /// About how many records one step of a sweep removes.
     pub sweep_step: u64,
     /// Tests narrow the hash, to make collisions common.
     pub hash_mask: u64,
@@ -27,6 +29,7 @@ impl Config {
             max_size,
             cache_size,
             idle_after: Duration::from_millis(500),
+            longest_backlog: 8 << 20,
             sweep_step: 50_000,
             hash_mask: u64::MAX,
         }

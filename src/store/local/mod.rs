@@ -28,8 +28,8 @@ use self::log::Log;
 use self::replays::Replays;
 use self::upkeep::Upkeep;
 use super::{
-    DirectoryOptions, Effort, Export, Failure, Filter, Group, Options, Pages, Progress, Salvage,
-    Store, Totals, Verification,
+    Census, DirectoryOptions, Effort, Export, Failure, Filter, Group, Options, Pages, Progress,
+    Salvage, Store, Totals, Verification,
 };
 use crate::disk::{Access, Directory, Disk, ReadOnly};
 use crate::error::{Error, Result};
@@ -124,6 +124,14 @@ impl Store for LocalStore {
     }
 
     fn apply(&self, group: &Group<'_>) -> Result<Vec<Result<Answer>>, Failure> {
+        // Settling is never refused, so large results would otherwise outrun the janitor.
+        if self.log.is_far_behind()
+            && let Some(_upkeep) =
+                self.upkeep.try_lock_for(self.log.storage.config.options.busy_timeout)
+        {
+            // The group goes ahead all the same, and the janitor reports what is wrong.
+            let _ = upkeep::relieve(&self.log);
+        }
         self.log.apply(group, |_, _| {})
     }
 
@@ -139,6 +147,11 @@ impl Store for LocalStore {
     fn totals(&self) -> Result<Totals> {
         let totals = self.log.read(|replica, time| replica::totals(replica, time.proven()))?;
         Ok(Totals { disk_bytes: self.log.storage.files.disk.usage()?, ..totals })
+    }
+
+    fn census(self: Arc<Self>) -> Result<Census> {
+        let storage = &self.log.storage;
+        self.log.read(|replica, time| replica.census(time, |held| storage.facts(Some(held), time)))
     }
 
     fn maintain(&self, effort: Effort) -> Result<Progress> {

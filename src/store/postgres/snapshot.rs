@@ -116,7 +116,7 @@ impl Snapshot {
                     uncounted.add(record.name.top_scope(), Counters::of(record.state(), -1));
                 }
                 let is_offered =
-                    record.lane().is_some() && record.hold().is_none() && !row.is_behind;
+                    record.queue_place().is_some() && record.hold().is_none() && !row.is_behind;
                 if Filing::of(&record) == filing(stored)?
                     && resting_since(&record) == stored.try_get("since")?
                     && (lane_of(&record), is_offered)

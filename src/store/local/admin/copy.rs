@@ -13,10 +13,8 @@ use crate::store::local::upkeep::{flush_all, flush_sealed};
 use crate::store::{Counters, Export, Filter};
 
 pub fn export(log: &Log) -> Result<Export<'static>> {
-    let (mut replica, time) = log.read(|replica, time| Ok((replica.clone(), time)))?;
-    // The shared index forgets what later sweeps delete, so the copy has its own.
-    replica.index = Arc::default();
-    let mut cursor = Cursor::new(&replica, &Filter::default());
+    let (replica, time) = log.read(|replica, time| Ok((replica.frozen(), time)))?;
+    let mut cursor = Cursor::new(&replica, &Filter::default())?;
     Ok(Export {
         now: time.proven(),
         gap: time.gap(),

@@ -51,7 +51,7 @@ pub fn open_files(disk: Arc<dyn Disk>, config: &Config, create: bool) -> Result<
     }
     drop(lock);
     let files = Files::new(disk, file, identity, config)?;
-    if identity.needs_migration && !files.disk.is_read_only() {
+    if identity.needs_migration {
         migrate(&files, config)?;
     }
     Ok(files)

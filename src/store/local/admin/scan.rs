@@ -23,7 +23,10 @@ impl Scan {
         }
         let filter = &self.filter;
         Some(log.read(|replica, time| {
-            let cursor = self.cursor.get_or_insert_with(|| Cursor::new(replica, filter));
+            let cursor = match &mut self.cursor {
+                Some(cursor) => cursor,
+                unstarted => unstarted.insert(Cursor::new(replica, filter)?),
+            };
             let mut entries = Vec::new();
             for bytes in cursor.page(replica)? {
                 let record = Record::decode(&bytes)?;

@@ -1,56 +1,46 @@
-//! What the archive holds: its position in the journal, its classes, and their runs.
+//! What the archive holds: its position in the journal, and its runs.
 
 use std::ops::Range;
 
 use bincode::{Decode, Encode};
 
+use super::format_1::Leftovers;
 use crate::proto::{Anchor, Millis, NEVER};
 use crate::store::local::files::LedgerId;
 use crate::store::local::journal::Segment;
 
-const SEQUENCE_BITS: u32 = 58;
+const STAMP_BITS: u32 = 58;
+const CLASSES: usize = 64;
 
-/// Retentions within a factor of two share a class, so its rows expire nearly in order.
+/// The class of the records that are not settled.
+pub const UNSETTLED: u8 = 0;
+
+/// The class of a settled record. Retentions within a factor of two share one, so the records of a
+/// run tend to expire together.
 #[expect(clippy::cast_possible_truncation, reason = "the class is below 64")]
 pub fn class_of(retention: Millis) -> u8 {
-    retention.max(1).ilog2() as u8
+    retention.max(2).ilog2() as u8
 }
 
-/// The key of a settled row. Flushes append to a class, and sweeps delete from its front.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+/// A record's class, and the stamp of the change that wrote it. Repacking never changes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub struct Place(pub u64);
 
 impl Place {
-    pub fn new(class: u8, sequence: u64) -> Self {
-        Self(u64::from(class) << SEQUENCE_BITS | sequence)
+    pub fn new(class: u8, stamp: u64) -> Self {
+        Self(u64::from(class) << STAMP_BITS | stamp)
     }
 
     pub fn class(self) -> u8 {
-        (self.0 >> SEQUENCE_BITS) as u8
+        (self.0 >> STAMP_BITS) as u8
     }
 
-    pub fn sequence(self) -> u64 {
-        self.0 & ((1 << SEQUENCE_BITS) - 1)
-    }
-}
-
-/// Every row from `first` up to `next` exists, as a record or a tombstone.
-#[derive(Clone, Copy, Debug, Encode, Decode)]
-pub struct Class {
-    pub number: u8,
-    pub first: u64,
-    pub next: u64,
-    /// When the first row can be swept.
-    pub due: Millis,
-}
-
-impl Class {
-    pub fn shortest_retention(&self) -> Millis {
-        1 << (self.number & 63)
+    pub fn stamp(self) -> u64 {
+        self.0 & ((1 << STAMP_BITS) - 1)
     }
 
-    pub(super) fn keys(&self) -> Range<u64> {
-        Place::new(self.number, self.first).0..Place::new(self.number, self.next).0
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
     }
 }
 
@@ -65,10 +55,18 @@ pub struct Meta {
     pub anchor: Anchor,
     /// What the records count for against the size cap.
     pub weight: u64,
+    /// How many runs, and how many records, have ever been added and removed.
+    pub runs_added: u64,
+    pub records_removed: u64,
     /// The sums of the checksums in these tables.
-    pub pending_sum: u64,
     pub runs_sum: u64,
-    pub classes: Vec<Class>,
+    pub lists_sum: u64,
+    pub has_marks: bool,
+    pub burden: Burden,
+    /// When the first doubt is to be forgotten.
+    pub next_forgetting: Option<Millis>,
+    /// What a migration has yet to move.
+    pub(super) leftovers: Option<Leftovers>,
 }
 
 impl Meta {
@@ -80,67 +78,129 @@ impl Meta {
     pub fn last_flushed(&self) -> Segment {
         Segment::ending_at(self.anchor, self.next_stamp)
     }
-
-    pub(super) fn class_mut(&mut self, number: u8) -> &mut Class {
-        let at = self.classes.partition_point(|class| class.number < number);
-        if self.classes.get(at).is_none_or(|class| class.number != number) {
-            self.classes.insert(at, Class { number, first: 0, next: 0, due: NEVER });
-        }
-        &mut self.classes[at]
-    }
 }
 
-/// The rows that one flush added to one class.
-#[derive(Clone, Copy, Debug, Encode, Decode)]
+/// What it would take to work off some unsettled keys.
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
+pub struct Burden {
+    /// What the keys that nobody holds weigh together.
+    pub unheld_weight: u64,
+    /// No such key is larger than this.
+    pub largest_unheld: u64,
+    /// How many of the keys, held or not, came through a queue.
+    pub items: u64,
+}
+
+/// The records that one flush added to one class. Its blocks cover every place from `start` up to
+/// `end`, so that a record which was removed can be told from a block which was lost.
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub struct Run {
-    pub segment: u64,
-    pub start: Place,
-    pub rows: u64,
+    pub number: u64,
+    pub start: u64,
+    pub end: u64,
+    /// The generations that added it, and that last wrote its chunks.
+    pub added_in: u64,
+    pub indexed_in: u64,
+    /// How many records it has, and how many its chunks tell of.
+    pub records: u64,
+    pub indexed: u64,
+    /// When a sweep can first remove something, and when that is worth rewriting blocks for.
+    pub due: Millis,
+    pub ripe: Millis,
     pub last_expiry: Millis,
     /// A bit for each shard that has a chunk.
     pub shards: [u8; 32],
 }
 
 impl Run {
-    pub fn has_chunk(&self, shard: u8) -> bool {
+    pub fn class(&self) -> u8 {
+        Place(self.start).class()
+    }
+
+    pub fn shortest_retention(&self) -> Millis {
+        1 << self.class()
+    }
+
+    pub(super) fn has_chunk(&self, shard: u8) -> bool {
         self.shards[usize::from(shard / 8)] & 1 << (shard % 8) != 0
     }
 
     pub(super) fn chunk_key(&self, shard: u8) -> u64 {
-        Place::new(self.start.class(), self.start.sequence() << 8 | u64::from(shard)).0
+        self.number << 8 | u64::from(shard)
     }
 
-    pub(super) fn end(&self) -> u64 {
-        self.start.sequence() + self.rows
+    /// Whether most of its index entries are of records that have gone.
+    pub(super) fn is_thin(&self) -> bool {
+        self.records < self.indexed.div_ceil(2)
+    }
+
+    /// Sets its times from the expiry and the size of each of its records.
+    pub(super) fn schedule(&mut self, mut records: Vec<(Millis, usize)>) {
+        records.sort_unstable_by_key(|&(expires, _)| expires);
+        let mut share = records.iter().map(|&(_, size)| size).sum::<usize>() / 8;
+        let ripe = records.iter().find(|&&(_, size)| {
+            share = share.saturating_sub(size);
+            share == 0
+        });
+        let time = |record: Option<&(Millis, usize)>| record.map_or(NEVER, |&(expires, _)| expires);
+        (self.due, self.last_expiry) = (time(records.first()), time(records.last()));
+        self.ripe = time(ripe).min(self.due.saturating_add(self.shortest_retention() / 8));
     }
 }
 
 #[derive(Debug, Default)]
 pub struct Catalog {
     pub meta: Meta,
-    /// Oldest first.
-    pub(super) runs: Vec<Run>,
+    /// In the order of their places.
+    runs: Vec<Run>,
+    /// Indexes into `runs`, oldest first.
+    by_age: Vec<usize>,
+    /// The stamps from the first run of each class to its last.
+    classes: Vec<Range<u64>>,
+    records: u64,
 }
 
 impl Catalog {
-    /// The sequence numbers of a class's rows.
-    pub fn live(&self, number: u8) -> Range<u64> {
-        let class = self.meta.classes.iter().find(|class| class.number == number);
-        class.map_or(0..0, |class| class.first..class.next)
+    pub(super) fn new(meta: Meta, runs: Vec<Run>) -> Self {
+        let mut by_age: Vec<_> = (0..runs.len()).collect();
+        by_age.sort_by_key(|&at| runs[at].number);
+        let mut classes = vec![0..0; CLASSES];
+        for class in runs.chunk_by(|a, b| a.class() == b.class()) {
+            classes[usize::from(class[0].class())] =
+                Place(class[0].start).stamp()..Place(class[class.len() - 1].end).stamp();
+        }
+        let records = runs.iter().map(|run| run.records).sum();
+        Self { meta, runs, by_age, classes, records }
     }
 
-    pub fn next_class(&self, after: u8) -> Option<u8> {
-        self.meta.classes.iter().map(|class| class.number).find(|&number| number > after)
+    pub(super) fn records(&self) -> u64 {
+        self.records
     }
 
-    pub fn runs_after(&self, segment: u64) -> &[Run] {
-        &self.runs[self.runs.partition_point(|run| run.segment <= segment)..]
+    pub fn runs(&self) -> &[Run] {
+        &self.runs
     }
 
-    /// The rows in runs that have expired as a whole.
-    pub fn expired_rows(&self, now: Millis) -> u64 {
-        let unswept =
-            |run: &Run| run.rows.min(run.end().saturating_sub(self.live(run.start.class()).start));
-        self.runs.iter().filter(|run| run.last_expiry <= now).map(unswept).sum()
+    pub(super) fn stamps(&self, class: u8) -> Range<u64> {
+        self.classes.get(usize::from(class)).cloned().unwrap_or_default()
+    }
+
+    /// The run that covers `place`, or else the next one.
+    pub(super) fn run_from(&self, place: Place) -> Option<&Run> {
+        self.runs.get(self.runs.partition_point(|run| run.end <= place.0))
+    }
+
+    pub(super) fn run_at(&self, place: Place) -> Option<&Run> {
+        self.run_from(place).filter(|run| run.start <= place.0)
+    }
+
+    pub(super) fn runs_added_after(&self, generation: u64) -> impl Iterator<Item = &Run> {
+        let first = self.by_age.partition_point(|&at| self.runs[at].added_in <= generation);
+        self.by_age[first..].iter().map(|&at| &self.runs[at])
+    }
+
+    /// The records in runs that have expired as a whole.
+    pub fn expired_records(&self, now: Millis) -> u64 {
+        self.runs.iter().filter(|run| run.last_expiry <= now).map(|run| run.records).sum()
     }
 }

@@ -6,16 +6,18 @@ use redb::{ReadableTable, WriteTransaction};
 
 use super::backend::{Contained, OrLedgerError};
 use super::catalog::Meta;
+use super::lists::LISTS;
 use super::rows::{Rows, Table, TableMut, decoded, encoded};
 use super::snapshot::Snapshot;
+use super::summary::Summary;
 use crate::error::{Error, Result};
 use crate::proto::Record;
 use crate::store::local::files::Identity;
-use crate::store::local::weight::weight;
+use crate::store::local::weight::{unsettled_weight, weight};
 use crate::store::{Counters, ScopeCounters};
 
 pub struct Edit<'t> {
-    transaction: &'t WriteTransaction,
+    pub(super) transaction: &'t WriteTransaction,
     /// The archive as the transaction found it.
     pub(super) base: Arc<Snapshot>,
     pub(super) meta: Meta,
@@ -24,12 +26,24 @@ pub struct Edit<'t> {
     pub(super) rows: Rows,
 }
 
-pub(super) fn write_meta(transaction: &WriteTransaction, rows: Rows, meta: &Meta) -> Result<()> {
+pub(super) fn create_tables(transaction: &WriteTransaction, rows: Rows, meta: &Meta) -> Result<()> {
+    for table in Table::CURRENT {
+        open(transaction, table)?;
+    }
+    transaction.open_table(LISTS).ours()?;
+    write_meta(transaction, rows, meta)
+}
+
+fn write_meta(transaction: &WriteTransaction, rows: Rows, meta: &Meta) -> Result<()> {
     rows.put((Table::Meta, &mut open(transaction, Table::Meta)?), 0, encoded(meta)).map(drop)
 }
 
 fn open(transaction: &WriteTransaction, table: Table) -> Result<TableMut<'_>> {
     transaction.open_table(table.definition()).ours().map(Contained::new)
+}
+
+fn weight_of(record: &Record<'_>, size: usize) -> u64 {
+    if record.is_settled() { weight(size) } else { unsettled_weight(size) }
 }
 
 impl<'t> Edit<'t> {
@@ -57,15 +71,31 @@ impl<'t> Edit<'t> {
         open(self.transaction, table)
     }
 
+    /// The generation that it is to commit.
+    pub(super) fn generation(&self) -> u64 {
+        self.meta.generation + 1
+    }
+
     /// Accounts for a record of `size` bytes that was added.
     pub(super) fn added(&mut self, record: &Record<'_>, size: usize) {
-        self.meta.weight = self.meta.weight.saturating_add(weight(size));
+        self.weigh_in(record, size);
         self.counters.add(record.name.top_scope(), Counters::of(record.state(), 1));
     }
 
+    pub(super) fn weigh_in(&mut self, record: &Record<'_>, size: usize) {
+        self.meta.weight = self.meta.weight.saturating_add(weight_of(record, size));
+        self.meta.has_marks |= record.name.is_mark();
+        if let Some(summary) = Summary::of(record, size) {
+            self.meta.burden.add(summary);
+        }
+    }
+
     pub(super) fn removed(&mut self, record: &Record<'_>, size: usize) {
-        self.meta.weight = self.meta.weight.saturating_sub(weight(size));
+        self.meta.weight = self.meta.weight.saturating_sub(weight_of(record, size));
         self.counters.add(record.name.top_scope(), Counters::of(record.state(), -1));
+        if let Some(summary) = Summary::of(record, size) {
+            self.meta.burden.remove(summary);
+        }
     }
 
     /// Gives the new generation.

@@ -1,30 +1,28 @@
-//! Maps the hash of a name to the places in the archive that may hold it, in 8 bytes a key.
+//! Maps the hash of a name to the places in the archive that may hold it.
 //!
 //! A shard loads the chunks that it lacks when it is next used. That one path serves opening,
 //! flushing, and catching up with another process's flushes.
 
 use std::hint::black_box;
 
-use hashbrown::HashTable;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::catalog::{Catalog, Place};
-use super::rows::Row;
+use super::block::RecordBytes;
+use super::catalog::{Catalog, Place, Run};
+use super::slots::{Slots, TAG_BITS};
 use super::snapshot::Snapshot;
 use crate::error::Result;
 use crate::proto::NameRef;
 
 pub const SHARDS: usize = 256;
-const TAG_BITS: u32 = 24;
-const SEQUENCE_BITS: u32 = 34;
-const SEQUENCE_MASK: u64 = (1 << SEQUENCE_BITS) - 1;
+const STAMP_BITS: u32 = 34;
+const STAMP_MASK: u64 = (1 << STAMP_BITS) - 1;
 
-/// The largest shard takes twice the share of the smallest. Tables grow by doubling, so this way
-/// they are never all half empty at once, and never all grow at once.
-#[expect(clippy::cast_possible_truncation, reason = "the quotient is below 256")]
+/// A shard drops the slots of removed records once they number one for this many others.
+const RECORDS_PER_DEAD_SLOT: u64 = 32;
+
 pub fn shard_of(hash: u64) -> u8 {
-    let x = hash >> 48;
-    ((x * (x + (2 << 16)) / 3) >> 24) as u8
+    (hash >> 56) as u8
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "the low bits are the tag")]
@@ -32,58 +30,54 @@ pub fn tag_of(hash: u64) -> u32 {
     hash as u32 & ((1 << TAG_BITS) - 1)
 }
 
-/// A tag, a class, and the low bits of a sequence number.
-#[derive(Clone, Copy)]
-struct Slot(u64);
-
-impl Slot {
-    fn new(tag: u32, place: Place) -> Self {
-        let class = u64::from(place.class()) << SEQUENCE_BITS;
-        Self(u64::from(tag) << (64 - TAG_BITS) | class | place.sequence() & SEQUENCE_MASK)
-    }
-
-    fn tag(self) -> u32 {
-        (self.0 >> (64 - TAG_BITS)) as u32
-    }
-
-    /// `None` if the place is swept, or newer than the catalog.
-    #[expect(clippy::cast_possible_truncation, reason = "a class has six bits")]
-    fn place(self, catalog: &Catalog) -> Option<Place> {
-        let class = (self.0 >> SEQUENCE_BITS) as u8 & 63;
-        let live = catalog.live(class);
-        let sequence = live.start + (self.0.wrapping_sub(live.start) & SEQUENCE_MASK);
-        live.contains(&sequence).then(|| Place::new(class, sequence))
-    }
+/// A slot is a tag, a class, and the low bits of a stamp.
+fn slot(tag: u32, place: Place) -> u64 {
+    let class = u64::from(place.class()) << STAMP_BITS;
+    u64::from(tag) << (64 - TAG_BITS) | class | place.stamp() & STAMP_MASK
 }
 
-fn spread(tag: u32) -> u64 {
-    u64::from(tag).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+/// The places that a slot can stand for. There are several only in a very old class.
+#[expect(clippy::cast_possible_truncation, reason = "a class has six bits")]
+fn places(slot: u64, catalog: &Catalog) -> impl Iterator<Item = Place> {
+    let class = (slot >> STAMP_BITS) as u8 & 63;
+    let stamps = catalog.stamps(class);
+    let first = stamps.start + (slot.wrapping_sub(stamps.start) & STAMP_MASK);
+    std::iter::successors(Some(first), |stamp| Some(stamp + STAMP_MASK + 1))
+        .take_while(move |&stamp| stamp < stamps.end)
+        .map(move |stamp| Place::new(class, stamp))
 }
 
 #[derive(Default)]
 struct Shard {
-    /// The last segment whose chunks are here.
+    /// The generations of the snapshots that it last loaded from, and was last purged by.
     loaded: u64,
-    slots: HashTable<Slot>,
+    purged: u64,
+    /// How many records had been removed by that purge.
+    records_removed: u64,
+    slots: Slots,
 }
 
 impl Shard {
     fn load(&mut self, shard: u8, snapshot: &Snapshot) -> Result<()> {
         let catalog = &snapshot.catalog;
+        let dead = catalog.meta.records_removed.saturating_sub(self.records_removed);
+        let is_purging = self.loaded == 0 || dead > catalog.records() / RECORDS_PER_DEAD_SLOT;
+        let is_reindexed = |run: &Run| run.indexed_in > run.added_in.max(self.purged);
+
         let mut fresh = Vec::new();
-        for run in catalog.runs_after(self.loaded).iter().filter(|run| run.has_chunk(shard)) {
-            snapshot.chunk(run, shard, |tag, place| fresh.push(Slot::new(tag, place)))?;
+        let older = if is_purging { catalog.runs() } else { &[] };
+        let older = older.iter().filter(|run| run.added_in <= self.loaded && is_reindexed(run));
+        for run in catalog.runs_added_after(self.loaded).chain(older) {
+            snapshot.chunk(run, shard, |tag, place| fresh.push(slot(tag, place)))?;
         }
-        let hash = |slot: &Slot| spread(slot.tag());
-        if self.slots.len() + fresh.len() > self.slots.capacity() {
-            // Swept entries are dropped here, where the table would otherwise grow.
-            fresh.extend(self.slots.iter().filter(|slot| slot.place(catalog).is_some()));
-            self.slots = HashTable::with_capacity(fresh.len() + fresh.len() / 16);
+        if is_purging {
+            let is_kept = |place| catalog.run_at(place).is_some_and(|run| !is_reindexed(run));
+            self.slots.retain(|slot| places(slot, catalog).any(is_kept));
+            self.purged = catalog.meta.generation;
+            self.records_removed = catalog.meta.records_removed;
         }
-        for slot in fresh {
-            self.slots.insert_unique(hash(&slot), slot, hash);
-        }
-        self.loaded = catalog.meta.flushed;
+        self.slots.extend(fresh);
+        self.loaded = catalog.meta.generation;
         Ok(())
     }
 }
@@ -99,7 +93,7 @@ impl Default for Index {
 impl Index {
     fn shard(&self, shard: u8, snapshot: &Snapshot) -> Result<RwLockReadGuard<'_, Shard>> {
         let lock = &self.0[usize::from(shard)];
-        let is_current = |shard: &Shard| shard.loaded >= snapshot.catalog.meta.flushed;
+        let is_current = |shard: &Shard| shard.loaded >= snapshot.catalog.meta.generation;
         if let Some(current) = Some(lock.read()).filter(|shard| is_current(shard)) {
             return Ok(current);
         }
@@ -110,28 +104,35 @@ impl Index {
         Ok(RwLockWriteGuard::downgrade(stale))
     }
 
-    /// The places whose record may have this hash.
-    pub fn places(&self, hash: u64, snapshot: &Snapshot) -> Result<Vec<Place>> {
-        let (shard, tag) = (self.shard(shard_of(hash), snapshot)?, tag_of(hash));
-        let slots = shard.slots.iter_hash(spread(tag)).filter(|slot| slot.tag() == tag);
-        Ok(slots.filter_map(|slot| slot.place(&snapshot.catalog)).collect())
-    }
-
-    /// The settled record of this key, and its place.
-    pub fn find<'s>(
+    /// Offers `choose` each record that may have this hash, until it takes one.
+    pub fn search<T>(
         &self,
-        snapshot: &'s Snapshot,
+        snapshot: &Snapshot,
         hash: u64,
-        name: NameRef<'_>,
-    ) -> Result<Option<(Place, Row<'s>)>> {
-        for place in self.places(hash, snapshot)? {
-            if let Some((_, record)) = snapshot.settled(place)?
-                && record.starts_with(name.as_bytes())
-            {
-                return Ok(Some((place, record)));
+        mut choose: impl FnMut(Place, RecordBytes) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let shard = self.shard(shard_of(hash), snapshot)?;
+        for slot in shard.slots.with_tag(tag_of(hash)) {
+            for place in places(slot, &snapshot.catalog) {
+                if let Some(chosen) = snapshot.record(place)?.and_then(|bytes| choose(place, bytes))
+                {
+                    return Ok(Some(chosen));
+                }
             }
         }
         Ok(None)
+    }
+
+    /// The record of this key, and its place.
+    pub fn find(
+        &self,
+        snapshot: &Snapshot,
+        hash: u64,
+        name: NameRef<'_>,
+    ) -> Result<Option<(Place, RecordBytes)>> {
+        self.search(snapshot, hash, |place, bytes| {
+            bytes.starts_with(name.as_bytes()).then_some((place, bytes))
+        })
     }
 
     /// Brings what these lookups will read into the processor's cache. It overlaps the misses of
@@ -140,7 +141,7 @@ impl Index {
         let lock = |hash| Some((self.0[usize::from(shard_of(hash))].try_read()?, tag_of(hash)));
         let shards: Vec<_> = hashes.filter_map(lock).collect();
         for (shard, tag) in &shards {
-            black_box(shard.slots.find(spread(*tag), |_| true));
+            black_box(shard.slots.touch(*tag));
         }
     }
 

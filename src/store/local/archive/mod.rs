@@ -4,13 +4,21 @@
 //! checksum, every row that must exist is accounted for, and every call is [contained](contain).
 
 mod backend;
+mod block;
 mod catalog;
+mod compact;
 mod edit;
+mod filing;
 mod flush;
 mod format_1;
 mod index;
+mod lists;
+mod migrate;
+mod pieces;
 mod remains;
 mod rows;
+mod runs;
+mod slots;
 mod snapshot;
 mod summary;
 mod sweep;
@@ -20,24 +28,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redb::{
-    CompactionError, CompactionMode, ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase,
-    ReadableDatabase,
-};
+use redb::{ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, ReadableDatabase};
 
 use self::backend::{Backend, Contained, Health, OrLedgerError, contain};
-pub use self::catalog::{Catalog, Place, class_of};
+pub use self::block::RecordBytes;
+pub use self::catalog::{Burden, Catalog, Place, Run, UNSETTLED, class_of};
 pub use self::edit::Edit;
+pub use self::filing::{Key, List, Reach, UNHELD};
 pub use self::index::Index;
+pub use self::lists::{Lists, View};
 pub use self::remains::Remains;
-pub use self::rows::Row;
-use self::rows::{Rows, Table};
+use self::rows::Rows;
 pub use self::snapshot::Snapshot;
-pub use self::summary::{Summary, scope_hash};
+pub use self::summary::Summary;
 use super::config::Config;
 use super::files::names::ARCHIVE;
 use super::files::{Identity, open_required};
-use crate::disk::{Disk, File, Overlay, Patience};
+use crate::disk::{Disk, File, Overlay};
 use crate::error::{Error, Result};
 
 const WRITER_CACHE: usize = 4 << 20;
@@ -54,9 +61,14 @@ pub struct Archive {
     cache_size: usize,
     timeout: Duration,
     is_salvaging: bool,
+    /// Stands in for the file, if changes are to stay in memory.
+    overlay: Option<Overlay>,
     reader: Mutex<Option<Arc<Handle<ReadOnlyDatabase>>>>,
     /// Opened on first use, so that a short-lived process does not write to the file at all.
     writer: Mutex<Option<Arc<Handle<Database>>>>,
+    /// Kept after a compaction that had to wait for a reader. Closing it is a commit, and the
+    /// file grows with each of those for as long as that reader stays.
+    compactor: Mutex<Option<Handle<Database>>>,
     /// An opening of the file that is kept for the writer, in case descriptors run out.
     spare: Mutex<Option<Box<dyn File>>>,
 }
@@ -88,8 +100,10 @@ impl Archive {
             cache_size: config.cache_size,
             timeout: config.options.busy_timeout,
             is_salvaging: false,
+            overlay: None,
             reader: Mutex::default(),
             writer: Mutex::default(),
+            compactor: Mutex::default(),
             spare: Mutex::default(),
         }
     }
@@ -103,10 +117,7 @@ impl Archive {
         contain(&health, || {
             let database = builder(WRITER_CACHE).create_with_backend(backend).ours()?;
             let transaction = database.begin_write().ours()?;
-            for table in Table::ALL {
-                transaction.open_table(table.definition()).ours()?;
-            }
-            edit::write_meta(&transaction, self.rows(), &catalog::Meta::new(self.identity.id))?;
+            edit::create_tables(&transaction, self.rows(), &catalog::Meta::new(self.identity.id))?;
             transaction.commit().ours()?;
             database.close().ours()
         })
@@ -119,7 +130,14 @@ impl Archive {
     }
 
     fn file(&self) -> Result<Box<dyn File>> {
-        open_required(&*self.disk, ARCHIVE)
+        match &self.overlay {
+            Some(overlay) => Ok(Box::new(overlay.clone())),
+            None => open_required(&*self.disk, ARCHIVE),
+        }
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.disk.is_read_only() && self.overlay.is_none()
     }
 
     fn open<D>(
@@ -158,7 +176,7 @@ impl Archive {
         // After a crash, redb lets readers in only once a writer has opened the file.
         let open =
             |file| self.open(file, |backend| builder.open_read_only_with_backend(backend).ours());
-        if !self.disk.is_read_only() {
+        if !self.is_read_only() {
             let _writer = self.writer()?;
             return open(self.file()?);
         }
@@ -170,7 +188,12 @@ impl Archive {
     }
 
     fn reader(&self) -> Result<Arc<Handle<ReadOnlyDatabase>>> {
-        healthy(&self.reader, || self.open_reader(&builder(self.cache_size)))
+        healthy(&self.reader, || {
+            if self.identity.needs_migration && self.is_read_only() && self.has_leftovers()? {
+                return self.migrated_in_memory();
+            }
+            self.open_reader(&builder(self.cache_size))
+        })
     }
 
     /// Has the next snapshot open the file afresh.
@@ -180,10 +203,21 @@ impl Archive {
 
     /// The latest commit. Its catalog is `known`, if nothing was committed since.
     pub fn snapshot(&self, known: Option<&Arc<Catalog>>) -> Result<Arc<Snapshot>> {
-        let reader = self.reader()?;
-        contain(&reader.health, || {
-            let transaction = reader.database.begin_read().ours()?;
-            Snapshot::new(&transaction, reader.health.clone(), self.identity, known).map(Arc::new)
+        if self.overlay.is_some() {
+            // An overlay has no locks, so a reader would take its writer for one that has crashed.
+            return self.snapshot_in(&*self.writer()?, known);
+        }
+        self.snapshot_in(&*self.reader()?, known)
+    }
+
+    fn snapshot_in(
+        &self,
+        handle: &Handle<impl ReadableDatabase>,
+        known: Option<&Arc<Catalog>>,
+    ) -> Result<Arc<Snapshot>> {
+        contain(&handle.health, || {
+            let transaction = handle.database.begin_read().ours()?;
+            Snapshot::new(&transaction, handle.health.clone(), self.identity, known).map(Arc::new)
         })
     }
 
@@ -191,7 +225,7 @@ impl Archive {
     /// last, after a failed sync. Any writer puts that right as it begins.
     pub fn retry_republished<T>(&self, mut read: impl FnMut() -> Result<T>) -> Result<T> {
         match read() {
-            Err(Error::Damaged(_)) if !self.disk.is_read_only() => {
+            Err(Error::Damaged(_)) if !self.is_read_only() => {
                 self.republish().and_then(|()| read())
             }
             other => other,
@@ -225,45 +259,10 @@ impl Archive {
         })
     }
 
-    /// Gives free pages back to the filesystem, once no process holds a snapshot. It calls
-    /// `on_activity` as it works.
-    pub fn compact(&self, on_activity: Arc<dyn Fn() + Send + Sync>) -> Result<()> {
-        let mut handle = self.open(self.file()?, |mut backend| {
-            backend.on_activity = Some(on_activity);
-            builder(WRITER_CACHE).create_with_backend(backend).ours()
-        })?;
-        // An idle process takes up to two seconds to drop its snapshot.
-        let mut patience = Patience::new(self.timeout);
-        contain(&handle.health, || {
-            loop {
-                match handle.database.compact(CompactionMode::Balanced) {
-                    Err(CompactionError::TransactionInProgress) => patience.pause()?,
-                    other => return other.map(drop).ours(),
-                }
-            }
-        })
-    }
-
-    pub fn is_migrated(&self) -> Result<bool> {
-        let reader = self.reader()?;
-        contain(&reader.health, || {
-            Ok(reader.database.begin_read().ours()?.open_table(Table::Meta.definition()).is_ok())
-        })
-    }
-
-    pub fn migrate(&self) -> Result<()> {
-        let writer = self.writer()?;
-        contain(&writer.health, || {
-            let transaction = Contained::new(writer.database.begin_write().ours()?);
-            format_1::migrate(&transaction)?;
-            transaction.into_inner().commit().ours()
-        })
-    }
-
     /// Whatever can still be read, for salvage.
     pub fn remains(mut self) -> Result<Remains> {
         self.is_salvaging = true;
-        Remains::new(&self.reader()?.database, self.rows())
+        Remains::new(&self.open_reader(&builder(self.cache_size))?.database, self.rows())
     }
 
     /// Has redb check the checksum of every page.

@@ -1,21 +1,24 @@
-//! Reads what it can from an archive that may be damaged anywhere.
+//! Reads what it can from an archive of either format that may be damaged anywhere.
 
-use std::ops::Bound;
+use std::iter;
+use std::ops::{Bound, Range};
 
-use redb::{ReadOnlyDatabase, ReadOnlyTable, ReadableDatabase, ReadableTable};
+use redb::{ReadOnlyDatabase, ReadableDatabase, ReadableTable};
 
 use super::backend::{Contained, Health, OrLedgerError, contain};
-use super::catalog::Meta;
-use super::format_1;
-use super::rows::{Bytes, Rows, Table, decoded, split_settled};
+use super::block::Block;
+use super::catalog::{Meta, Place};
+use super::format_1::{self, Leftovers, split_settled};
+use super::rows::{ReadTable, Rows, Table};
+use super::snapshot::read_runs;
 use crate::error::Result;
 
-type Opened = Result<Contained<ReadOnlyTable<u64, Bytes>>>;
+type Opened = Result<Contained<ReadTable>>;
 type Records<'a> = Box<dyn Iterator<Item = Result<Vec<u8>>> + Send + 'a>;
 
 pub struct Remains {
     meta: Result<Meta>,
-    tables: Vec<Opened>,
+    tables: Vec<(Table, Opened)>,
     rows: Rows,
 }
 
@@ -27,11 +30,13 @@ fn attempt<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
 impl Remains {
     pub(super) fn new(database: &ReadOnlyDatabase, rows: Rows) -> Result<Self> {
         let transaction = Contained::new(attempt(|| database.begin_read().ours())?);
-        let open =
-            |table: Table| attempt(|| format_1::open(&transaction, table).map(Contained::new));
+        let open = |table: Table| {
+            let open = || transaction.open_table(table.definition()).ours().map(Contained::new);
+            (table, attempt(open))
+        };
         Ok(Self {
-            meta: attempt(|| decoded(&rows.get((Table::Meta, &*open(Table::Meta)?), 0)?)),
-            tables: Table::ALL.into_iter().map(open).collect(),
+            meta: attempt(|| format_1::read_meta(&transaction, rows)),
+            tables: Table::CURRENT.into_iter().chain(Table::OLD_RECORDS).map(open).collect(),
             rows,
         })
     }
@@ -42,35 +47,86 @@ impl Remains {
 
     /// Every record, or the reason why it cannot be read.
     pub fn records(&self) -> Records<'_> {
-        let settled: Box<dyn Iterator<Item = Result<u64>> + Send> = match &self.meta {
-            Ok(meta) => Box::new(meta.classes.iter().flat_map(super::catalog::Class::keys).map(Ok)),
+        let meta = match &self.meta {
+            Ok(meta) => meta,
             Err(error) => {
-                Box::new(std::iter::once(Err(error.clone())).chain(self.keys(Table::Settled)))
+                let settled = self.old_settled(self.keys(Table::OldSettled));
+                let old = settled.chain(self.old_unsettled()).filter(Result::is_ok);
+                return Box::new(
+                    iter::once(Err(error.clone())).chain(self.unaccounted()).chain(old),
+                );
             }
         };
-        let settled = settled.filter_map(|key| {
-            let record =
-                |payload: &[u8]| Ok(split_settled(payload)?.map(|(_, record)| record.to_vec()));
-            key.and_then(|key| self.get(Table::Settled, key, record)).transpose()
-        });
-        let unsettled = self
-            .keys(Table::Unsettled)
-            .map(|key| self.get(Table::Unsettled, key?, |record| Ok(record.to_vec())));
-        Box::new(settled.chain(unsettled).chain(self.account_for_unsettled().err().map(Err)))
+        let runs = match meta.runs_added {
+            0 => Ok(Vec::new()),
+            _ => attempt(|| read_runs(self.table(Table::Runs)?, self.rows, meta)),
+        };
+        let packed: Records<'_> = match runs {
+            Ok(runs) => Box::new(runs.into_iter().flat_map(|run| self.run(run.start..run.end))),
+            Err(error) => Box::new(iter::once(Err(error)).chain(self.unaccounted())),
+        };
+        Box::new(packed.chain(meta.leftovers.iter().flat_map(|left| self.leftovers(left))))
     }
 
-    fn account_for_unsettled(&self) -> Result<()> {
-        let exists = |stamp, _: &[u8]| self.get(Table::Unsettled, stamp, |_| Ok(()));
-        let sum =
-            attempt(|| self.rows.each((Table::Pending, self.table(Table::Pending)?), exists))?;
-        match self.meta() {
-            Some(meta) if meta.pending_sum != sum => Err(Table::Pending.incomplete()),
-            _ => Ok(()),
+    fn run(&self, mut places: Range<u64>) -> Records<'_> {
+        // Where an unreadable block ends is not known, so the places after it are tried in turn.
+        let stride = 1 + (places.end - places.start) / (1 << 16);
+        let blocks = iter::from_fn(move || {
+            let place = Place(places.clone().next()?);
+            let block = attempt(|| Block::covering(self.table(Table::Blocks)?, self.rows, place));
+            places.start = block.as_ref().map_or(place.0 + stride, |block| block.last.next().0);
+            Some(block)
+        });
+        Box::new(blocks.flat_map(|block| self.in_block(block)))
+    }
+
+    /// The records of whatever blocks can be reached, when nothing says which there should be.
+    fn unaccounted(&self) -> impl Iterator<Item = Result<Vec<u8>>> + Send {
+        self.keys(Table::Blocks).flat_map(|key| {
+            let read = || Block::covering(self.table(Table::Blocks)?, self.rows, Place(key?));
+            self.in_block(attempt(read))
+        })
+    }
+
+    fn in_block(&self, block: Result<std::sync::Arc<Block>>) -> Records<'_> {
+        match block {
+            Ok(block) => Box::new((0..block.len()).map(move |at| {
+                attempt(|| Ok(block.record(at, self.table(Table::Pieces)?)?.to_vec()))
+            })),
+            Err(error) => Box::new(iter::once(Err(error))),
         }
     }
 
-    fn table(&self, table: Table) -> Result<&ReadOnlyTable<u64, Bytes>> {
-        self.tables[table as usize].as_deref().map_err(Clone::clone)
+    fn leftovers<'a>(&'a self, left: &'a Leftovers) -> Records<'a> {
+        let exists = |stamp, _: &[u8]| self.get(Table::OldUnsettled, stamp, |_| Ok(()));
+        let pending =
+            || self.rows.each((Table::OldPending, self.table(Table::OldPending)?), exists);
+        let loss = match attempt(pending) {
+            Ok(sum) => (sum != left.pending_sum).then(|| Table::OldPending.incomplete()),
+            Err(error) => Some(error),
+        };
+        let settled = self.old_settled(left.settled.iter().cloned().flatten().map(Ok));
+        Box::new(settled.chain(self.old_unsettled()).chain(loss.map(Err)))
+    }
+
+    fn old_settled<'a>(
+        &'a self,
+        keys: impl Iterator<Item = Result<u64>> + Send + 'a,
+    ) -> Records<'a> {
+        let record = |row: &[u8]| Ok(split_settled(row)?.map(|(_, record)| record.to_vec()));
+        Box::new(keys.filter_map(move |key| {
+            key.and_then(|key| self.get(Table::OldSettled, key, record)).transpose()
+        }))
+    }
+
+    fn old_unsettled(&self) -> impl Iterator<Item = Result<Vec<u8>>> + Send {
+        self.keys(Table::OldUnsettled)
+            .map(|key| self.get(Table::OldUnsettled, key?, |record| Ok(record.to_vec())))
+    }
+
+    fn table(&self, table: Table) -> Result<&ReadTable> {
+        let found = self.tables.iter().find(|(known, _)| *known == table);
+        found.ok_or_else(|| table.incomplete())?.1.as_deref().map_err(Clone::clone)
     }
 
     fn get<T>(&self, table: Table, key: u64, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {

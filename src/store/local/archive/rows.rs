@@ -1,50 +1,76 @@
 //! The tables. Each maps a `u64` to bytes that end in a checksum of the row and of its address.
 
-use std::ops::{Deref, Range};
+use std::ops::Deref;
 
 use bincode::{BorrowDecode, Encode};
-use redb::{AccessGuard, ReadableTable, TableDefinition};
+use redb::{AccessGuard, ReadOnlyTable, ReadableTable, TableDefinition};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::backend::{Contained, OrLedgerError};
 use crate::error::{Error, Result};
-use crate::proto::{Malformed, decode, decode_prefix, encode};
+use crate::proto::{decode, encode};
 use crate::store::local::files::names::ARCHIVE;
 
 pub(super) type Bytes = &'static [u8];
+pub(super) type ReadTable = ReadOnlyTable<u64, Bytes>;
 pub(super) type TableMut<'t> = Contained<redb::Table<'t, u64, Bytes>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Table {
     /// One row.
-    Meta = 0,
-    /// By place: a stamp and a record, or nothing for a tombstone.
-    Settled = 1,
-    /// By stamp: a record.
-    Unsettled = 2,
-    /// By stamp: that record's summary, which is all that opening reads.
-    Pending = 3,
-    /// By the place of its first row: what one flush added to one class.
-    Runs = 4,
+    Meta,
+    /// By the last place that it covers: a block of records.
+    Blocks,
+    /// By stamp and number: a piece of a record that is too large for a block.
+    Pieces,
+    /// By its first place: what one flush added to one class.
+    Runs,
     /// By run and shard: index entries.
-    Chunks = 5,
+    Chunks,
     /// By the hash of a top-level scope: its name and counters.
-    Counters = 6,
+    Counters,
+    /// Likewise: its name, and how many of its keys are unsettled and held by nobody.
+    Backlog,
+    /// The rest are format 1's. This is one row.
+    OldMeta,
+    /// By place: a stamp and a record, or nothing for a tombstone.
+    OldSettled,
+    /// By stamp: a record.
+    OldUnsettled,
+    /// By stamp: a summary of that record, which vouches for its existence.
+    OldPending,
 }
 
+/// Each table's name, and the number that goes into its checksums.
+const TABLES: [(&str, u64); 11] = [
+    ("catalog", 0),
+    ("blocks", 7),
+    ("pieces", 8),
+    ("runs", 4),
+    ("chunks", 5),
+    ("counters", 6),
+    ("backlog", 9),
+    ("meta", 0),
+    ("settled", 1),
+    ("unsettled", 2),
+    ("pending", 3),
+];
+
 impl Table {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const CURRENT: [Self; 7] = [
         Self::Meta,
-        Self::Settled,
-        Self::Unsettled,
-        Self::Pending,
+        Self::Blocks,
+        Self::Pieces,
         Self::Runs,
         Self::Chunks,
         Self::Counters,
+        Self::Backlog,
     ];
+    pub(super) const OLD_RECORDS: [Self; 3] =
+        [Self::OldSettled, Self::OldUnsettled, Self::OldPending];
 
     fn name(self) -> &'static str {
-        ["catalog", "settled", "unsettled", "pending", "runs", "chunks", "counters"][self as usize]
+        TABLES[self as usize].0
     }
 
     pub(super) fn definition(self) -> TableDefinition<'static, u64, Bytes> {
@@ -61,27 +87,26 @@ impl Table {
 }
 
 /// Checked bytes of a row, read where redb holds them.
-pub struct Row<'t>(Contained<AccessGuard<'t, Bytes>>, Range<usize>);
-
-impl Row<'_> {
-    pub(super) fn into_last(mut self, len: usize) -> Self {
-        self.1.start = self.1.end - len;
-        self
-    }
-}
+pub(super) struct Row<'t>(Contained<AccessGuard<'t, Bytes>>, usize);
 
 impl Deref for Row<'_> {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0.value()[self.1.clone()]
+        &self.0.value()[..self.1]
     }
 }
+
+/// redb gives each leaf a power of two of bytes, from this size up.
+pub(super) const PAGE: usize = 4096;
+/// What a leaf that holds one row needs besides that row.
+pub(super) const LEAF_HEADER: usize = 16;
+pub(super) const CHECKSUM: usize = 8;
 
 /// Writes and checks the rows of one ledger.
 #[derive(Clone, Copy)]
 pub(super) struct Rows {
-    seed: u64,
+    pub seed: u64,
 }
 
 /// The checksum of a row. Sums of these account for whole tables.
@@ -89,22 +114,17 @@ pub(super) fn checksum_of(row: &[u8]) -> u64 {
     row.last_chunk().copied().map_or(0, u64::from_le_bytes)
 }
 
-/// The stamp and record in a settled row; `None` for a tombstone.
-pub(super) fn split_settled(mut payload: &[u8]) -> Result<Option<(u64, &[u8])>, Malformed> {
-    if payload.is_empty() {
-        return Ok(None);
-    }
-    Ok(Some((decode_prefix(&mut payload)?, payload)))
-}
-
 impl Rows {
     pub(super) fn new(seed: u64) -> Self {
         Self { seed }
     }
 
-    fn checksum(self, table: Table, key: u64, payload: &[u8]) -> u64 {
+    pub(super) fn checksum(self, table: Table, key: u64, payload: &[u8]) -> u64 {
         xxh3_64(payload)
-            ^ xxh3_64_with_seed(&key.to_le_bytes(), self.seed.wrapping_add(table as u64))
+            ^ xxh3_64_with_seed(
+                &key.to_le_bytes(),
+                self.seed.wrapping_add(TABLES[table as usize].1),
+            )
     }
 
     /// Turns a payload into a row.
@@ -133,7 +153,7 @@ impl Rows {
     ) -> Result<Row<'_>> {
         let row = rows.get(key).ours()?.ok_or_else(|| table.damaged(key, "is missing"))?;
         let len = self.check(table, key, row.value())?.len();
-        Ok(Row(Contained::new(row), 0..len))
+        Ok(Row(Contained::new(row), len))
     }
 
     /// Visits every row, and gives the sum of their checksums.
@@ -163,14 +183,10 @@ impl Rows {
         Ok(checksum_of(&payload))
     }
 
-    /// Removes a row that must exist, and gives its checksum and the size of its payload.
-    pub(super) fn remove(
-        self,
-        (table, rows): (Table, &mut TableMut<'_>),
-        key: u64,
-    ) -> Result<(u64, usize)> {
+    /// Removes a row that must exist, and gives its checksum.
+    pub(super) fn remove(self, (table, rows): (Table, &mut TableMut<'_>), key: u64) -> Result<u64> {
         let row = rows.remove(key).ours()?.ok_or_else(|| table.damaged(key, "is missing"))?;
-        Ok((checksum_of(row.value()), self.check(table, key, row.value())?.len()))
+        self.check(table, key, row.value()).map(|_| checksum_of(row.value()))
     }
 }
 

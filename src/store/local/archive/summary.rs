@@ -1,60 +1,61 @@
-//! What is kept apart of each unsettled record, so that opening need not read the record.
+//! What a replica keeps in memory of an unsettled record that is held, or not yet flushed.
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-
-use crate::proto::{Lane, Malformed, Millis, NEVER, Record, decode, decode_prefix, encode};
+use super::catalog::Burden;
+use crate::proto::{Millis, Record};
+use crate::store::local::weight::unsettled_weight;
 
 /// What settling a held key can add to its record, apart from the result.
 const SETTLING: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Summary {
-    pub hash: u64,
     /// The journal space to keep back, so that its holder can finish on a full disk.
     pub reserve: u32,
-    /// The hash of its scope, and its place in that scope's queue.
-    pub queue: Option<(u64, Lane)>,
-    /// The hash of its scope and its lane, and its order in that lane.
-    pub lane: Option<(u64, u64)>,
-    /// The size of the record, or zero if format 1 stored it.
     pub size: u32,
+    pub is_item: bool,
     /// When it is forgotten, if it is a doubt that is to be.
     pub expires: Millis,
 }
 
 impl Summary {
     /// `None` for a settled record.
-    pub fn of(record: &Record<'_>, hash: u64, size: usize, seed: u64) -> Option<Self> {
-        let reserve = record.holders() * (size + SETTLING);
+    pub fn of(record: &Record<'_>, size: usize) -> Option<Self> {
         (!record.is_settled()).then(|| Self {
-            hash,
-            reserve: reserve.try_into().unwrap_or(u32::MAX),
-            queue: record.lane().map(|lane| (scope_hash(record.name.scope(), seed), lane)),
-            lane: record.in_lane.map(|lane| {
-                let scope = scope_hash(record.name.scope(), seed);
-                (xxh3_64_with_seed(lane.name.as_bytes(), scope), lane.order)
-            }),
+            reserve: (record.holders() * (size + SETTLING)).try_into().unwrap_or(u32::MAX),
             size: size.try_into().unwrap_or(u32::MAX),
+            is_item: record.queued,
             expires: record.expires(),
         })
     }
 
-    pub(super) fn to_bytes(self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        let expires = Some(self.expires).filter(|&expires| expires != NEVER);
-        encode((self.hash, self.reserve, self.queue, self.lane, self.size, expires), &mut bytes);
-        bytes
-    }
-
-    pub(super) fn from_bytes(mut bytes: &[u8]) -> Result<Self, Malformed> {
-        let (hash, reserve, queue) = decode_prefix(&mut bytes)?;
-        // In format 1, a summary ends here.
-        let (lane, size, expires): (_, _, Option<_>) =
-            if bytes.is_empty() { (None, 0, None) } else { decode(bytes)? };
-        Ok(Self { hash, reserve, queue, lane, size, expires: expires.unwrap_or(NEVER) })
+    pub fn is_held(self) -> bool {
+        self.reserve > 0
     }
 }
 
-pub fn scope_hash(scope: &[u8], seed: u64) -> u64 {
-    xxh3_64_with_seed(scope, seed)
+impl Burden {
+    pub fn add(&mut self, summary: Summary) {
+        self.items += u64::from(summary.is_item);
+        if !summary.is_held() {
+            self.unheld_weight += unsettled_weight(summary.size as usize);
+            self.largest_unheld = self.largest_unheld.max(summary.size.into());
+        }
+    }
+
+    pub fn remove(&mut self, summary: Summary) {
+        self.items = self.items.saturating_sub(summary.is_item.into());
+        if !summary.is_held() {
+            let weight = unsettled_weight(summary.size as usize);
+            self.unheld_weight = self.unheld_weight.saturating_sub(weight);
+            self.largest_unheld = self.largest_unheld.min(self.unheld_weight);
+        }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            unheld_weight: self.unheld_weight + other.unheld_weight,
+            largest_unheld: self.largest_unheld.max(other.largest_unheld),
+            items: self.items + other.items,
+        }
+    }
 }

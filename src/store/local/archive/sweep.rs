@@ -1,76 +1,72 @@
-//! Deletes expired rows from the front of their classes.
+//! Removes expired records, a run at a time.
 
-use redb::ReadableTable;
-
-use super::backend::OrLedgerError;
-use super::catalog::{Class, Place};
+use super::catalog::{Place, Run};
 use super::edit::Edit;
-use super::rows::{Table, split_settled};
 use crate::error::Result;
 use crate::proto::{Millis, NEVER, Record};
 
-/// A large row counts as one row for each this many bytes, which bounds a step's time.
-const BYTES_PER_ROW: u64 = 1024;
+/// A large record counts as one for each this many bytes, which bounds a step's time.
+const BYTES_PER_RECORD: usize = 1024;
+/// Rewriting takes room until it is committed, and the disk may be full.
+const BYTES_PER_REWRITTEN_RECORD: usize = 128;
 
 impl Edit<'_> {
-    /// Deletes about `budget` rows, the longest due first. Gives the number of keys among them.
-    pub fn sweep(&mut self, now: Millis, mut budget: u64) -> Result<u64> {
-        let mut classes = self.meta.classes.clone();
-        classes.sort_by_key(|class| class.due);
+    /// Removes about `budget` records from the runs that are `due`, the longest due first. Gives
+    /// their number.
+    pub fn sweep(&mut self, now: Millis, due: fn(&Run) -> Millis, mut budget: u64) -> Result<u64> {
+        let catalog = self.base.catalog.clone();
+        let mut runs: Vec<_> = catalog.runs().iter().filter(|run| due(run) <= now).collect();
+        runs.sort_by_key(|run| due(run));
         let mut swept = 0;
-        for mut class in classes.into_iter().filter(|class| class.due <= now) {
+        for run in runs {
             if budget == 0 {
                 break;
             }
-            let start = class.keys().start;
-            swept += self.pass_expired(&mut class, now, &mut budget)?;
-            self.open(Table::Settled)?.retain_in(start..class.keys().start, |_, _| false).ours()?;
-            self.drop_runs(&class)?;
-            *self.meta.class_mut(class.number) = class;
+            swept += self.sweep_run(*run, now, &mut budget)?;
         }
         Ok(swept)
     }
 
-    /// Moves the front of `class` past its expired rows and tombstones.
-    fn pass_expired(&mut self, class: &mut Class, now: Millis, budget: &mut u64) -> Result<u64> {
-        let settled = self.open(Table::Settled)?;
-        let mut rows = settled.range(class.keys()).ours()?;
-        let mut swept = 0;
-        class.due = NEVER;
-        for key in class.keys() {
-            let (_, row) =
-                rows.next().ok_or_else(|| Table::Settled.damaged(key, "is missing"))?.ours()?;
-            let stored = split_settled(self.rows.check(Table::Settled, key, row.value())?)?;
-            let record = stored
-                .map(|(_, bytes)| Record::decode_brief(bytes).map(|record| (record, bytes.len())))
-                .transpose()?;
-            let expires = record.as_ref().map_or(0, |(record, _)| record.expires());
-            if expires > now || *budget == 0 {
-                class.due = expires;
-                break;
+    fn sweep_run(&mut self, mut run: Run, now: Millis, budget: &mut u64) -> Result<u64> {
+        let base = self.base.clone();
+        let (mut blocks, mut doomed) = (Vec::new(), Vec::new());
+        let (mut kept, mut schedule) = (Vec::new(), Vec::new());
+        let mut next = Place(run.start);
+        while next.0 < run.end && (*budget > 0 || doomed.is_empty()) {
+            let block = base.block(next)?;
+            let (doomed_before, mut cost, mut rewriting) = (doomed.len(), 1, 0);
+            for at in 0..block.len() {
+                let (place, bytes) = (block.place(at), base.record_in(&block, at)?);
+                let record = Record::decode_brief(&bytes)?;
+                let expires = if record.is_settled() { record.expires() } else { NEVER };
+                if expires <= now {
+                    self.removed(&record, bytes.len());
+                    doomed.push(place);
+                    cost += 1 + bytes.len() / BYTES_PER_RECORD;
+                } else {
+                    kept.push((place, self.identity.hash_of(record.name)));
+                    schedule.push((expires, bytes.len()));
+                    rewriting += block.entry(at)?.rest.len() / BYTES_PER_REWRITTEN_RECORD;
+                }
             }
-            *budget = budget.saturating_sub(1 + row.value().len() as u64 / BYTES_PER_ROW);
-            class.first = Place(key).sequence() + 1;
-            if let Some((record, size)) = record {
-                self.removed(&record, size);
-                swept += 1;
+            next = block.last.next();
+            if doomed.len() > doomed_before || block.is_slack() {
+                blocks.push(block);
+                cost += rewriting;
             }
+            *budget = budget.saturating_sub(cost as u64);
         }
-        Ok(swept)
-    }
 
-    fn drop_runs(&mut self, class: &Class) -> Result<()> {
-        let (mut runs, mut chunks) = (self.open(Table::Runs)?, self.open(Table::Chunks)?);
-        let catalog = self.base.catalog.clone();
-        for run in catalog
-            .runs
-            .iter()
-            .filter(|run| run.start.class() == class.number && run.end() <= class.first)
-        {
-            let (checksum, _) = self.rows.remove((Table::Runs, &mut runs), run.start.0)?;
-            self.meta.runs_sum = self.meta.runs_sum.wrapping_sub(checksum);
-            chunks.retain_in(run.chunk_key(0)..=run.chunk_key(u8::MAX), |_, _| false).ours()?;
+        self.repack(&mut run, &blocks, &doomed)?;
+        // A run that was not read to its end stays due.
+        if next.0 >= run.end && run.records > 0 {
+            run.schedule(schedule);
+            if run.is_thin() {
+                self.remove_chunks(&run)?;
+                self.write_chunks(&mut run, kept.into_iter())?;
+            }
         }
-        Ok(())
+        self.update_run(&run)?;
+        Ok(doomed.len() as u64)
     }
 }

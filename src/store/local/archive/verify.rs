@@ -1,7 +1,11 @@
 //! Checks that the archive's rows are intact, complete, and reachable through the index.
 
+use std::collections::HashMap;
+
 use super::catalog::{Place, Run};
+use super::filing::Key;
 use super::index::{shard_of, tag_of};
+use super::lists;
 use super::rows::Table;
 use super::snapshot::Snapshot;
 use crate::error::Result;
@@ -12,46 +16,50 @@ type Hash<'a> = &'a dyn Fn(NameRef<'_>) -> u64;
 
 impl Snapshot {
     pub fn verify(&self, hash: Hash<'_>, report: &mut Verification) -> Result<()> {
-        for run in &self.catalog.runs {
-            self.verify_run(run, hash, report)?;
+        for run in self.catalog.runs() {
+            let walked = self.verify_run(run, hash, report);
+            report.note(walked)?;
         }
-        let accounted = self.summaries(|stamp, summary| {
-            let checked =
-                self.unsettled(stamp).and_then(|bytes| match hash(Record::decode(&bytes)?.name) {
-                    found if found == summary.hash => Ok(()),
-                    _ => Err(Table::Pending.damaged(stamp, "does not match its record")),
-                });
-            report.records += u64::from(report.note(checked)?.is_some());
-            Ok(())
-        });
-        report.note(accounted)?;
+        report.note(self.verify_lists())?;
         report.note(self.counters())?;
+        report.note(self.backlog())?;
         Ok(())
     }
 
+    fn verify_lists(&self) -> Result<()> {
+        let mut sum = 0u64;
+        self.scan_lists(Key { list: 0, rank: 0, stamp: 0 }, |listed| {
+            sum = sum.wrapping_add(lists::checksum(self.rows.seed, listed));
+            false
+        })?;
+        if sum == self.catalog.meta.lists_sum { Ok(()) } else { Err(lists::damaged()) }
+    }
+
     fn verify_run(&self, run: &Run, hash: Hash<'_>, report: &mut Verification) -> Result<()> {
-        let mut indexed = std::collections::HashMap::new();
-        let mut is_whole = true;
-        for shard in (0..=u8::MAX).filter(|&shard| run.has_chunk(shard)) {
+        let (mut indexed, mut is_whole) = (HashMap::new(), true);
+        for shard in 0..=u8::MAX {
             let read = self.chunk(run, shard, |tag, place| {
                 indexed.insert(place.0, (shard, tag));
             });
             is_whole &= report.note(read)?.is_some();
         }
-        let class = run.start.class();
-        for sequence in run.start.sequence().max(self.catalog.live(class).start)..run.end() {
-            let place = Place::new(class, sequence);
-            let checked = self.settled(place).and_then(|row| {
-                let Some((_, bytes)) = row else { return Ok(0) };
-                let name = Record::decode(&bytes)?.name;
-                let hash = hash(name);
-                if is_whole && indexed.get(&place.0) != Some(&(shard_of(hash), tag_of(hash))) {
-                    return Err(Table::Settled.damaged(place.0, "is not in the index"));
-                }
-                Ok(u64::from(!name.is_mark()))
-            });
-            report.records += report.note(checked)?.unwrap_or(0);
+        let (mut next, mut records) = (Place(run.start), 0);
+        while next.0 < run.end {
+            let block = self.block(next)?;
+            for at in 0..block.len() {
+                let place = block.place(at);
+                let checked = self.record_in(&block, at).and_then(|bytes| {
+                    let name = Record::decode(&bytes)?.name;
+                    let hash = hash(name);
+                    if is_whole && indexed.get(&place.0) != Some(&(shard_of(hash), tag_of(hash))) {
+                        return Err(Table::Blocks.damaged(place.0, "is not in the index"));
+                    }
+                    Ok(u64::from(!name.is_mark()))
+                });
+                report.records += report.note(checked)?.unwrap_or(0);
+            }
+            (next, records) = (block.last.next(), records + block.len() as u64);
         }
-        Ok(())
+        if records == run.records { Ok(()) } else { Err(Table::Blocks.incomplete()) }
     }
 }

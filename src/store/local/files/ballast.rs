@@ -52,6 +52,14 @@ impl Ballast {
         })
     }
 
+    pub fn base(&self) -> u64 {
+        self.base
+    }
+
+    pub fn len(&self) -> io::Result<u64> {
+        self.file.as_deref().map_or(Ok(0), File::len)
+    }
+
     /// Makes sure of the base and of `reserve` bytes more. Gives the reserve that there is, or
     /// `None` if the disk has no room or the ballast is lent.
     pub fn fill(&self, reserve: u64) -> Result<Option<u64>> {

@@ -137,9 +137,15 @@ impl Journal {
     }
 
     /// Gives back the space of the file that `segment` will take, whose last segment is flushed.
-    pub fn shrink(&self, segment: u64) -> Result<()> {
+    pub fn shrink(&self, segment: u64, keep: u64) -> Result<()> {
         let file = self.file(segment)?;
-        Ok(file.set_len(file.len()?.min(FIRST_SIZE))?)
+        Ok(file.set_len(file.len()?.min(keep.max(FIRST_SIZE)))?)
+    }
+
+    /// Overwrites the file of `segment` from `offset` on, where it holds only what is left over.
+    pub fn wipe(&self, segment: u64, offset: u64) -> Result<()> {
+        let file = self.file(segment)?;
+        Ok(file.write_zeros(offset, file.len()?)?)
     }
 
     /// Writes a segment's bytes from `offset` on.

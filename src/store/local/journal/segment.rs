@@ -8,7 +8,7 @@ use super::frame::{FRAME_HEADER, Frame};
 use super::header::{FIRST_FRAME, Header};
 use crate::proto::{Anchor, Millis, NEVER, NameRef};
 use crate::store::local::files::Position;
-use crate::store::local::weight::weight;
+use crate::store::local::weight::{unsettled_weight, weight};
 use crate::store::{Counters, ScopeCounters};
 
 #[derive(Clone, Copy)]
@@ -24,6 +24,9 @@ pub struct Segment {
     pub number: u64,
     pub(super) bytes: Vec<u8>,
     slots: HashTable<Slot>,
+    /// The stamp and the offset of each change that adds or supersedes an unsettled record.
+    unsettled: Vec<(u64, usize)>,
+    pub has_marks: bool,
     pub tallies: ScopeCounters,
     /// The checksum of the last frame's header.
     pub(super) chain: u64,
@@ -58,7 +61,9 @@ impl Segment {
     pub fn reuse(&mut self, mut retired: Self) {
         retired.slots.clear();
         retired.bytes.truncate(FIRST_FRAME);
+        retired.unsettled.clear();
         (self.bytes, self.slots) = (retired.bytes, retired.slots);
+        self.unsettled = retired.unsettled;
     }
 
     /// Prepares for `len` bytes in all. glibc keeps freed blocks of up to 32 MiB in the arena of
@@ -99,6 +104,17 @@ impl Segment {
     /// The latest change to this key, and where it is.
     pub fn find(&self, hash: u64, name: NameRef<'_>) -> Option<(Change<'_>, Position)> {
         self.with_hash(hash).find(|(change, _)| change.body.starts_with(name.as_bytes()))
+    }
+
+    /// The changes from `stamp` on that add or supersede an unsettled record, oldest first.
+    pub fn unsettled_changes_from(&self, stamp: u64) -> impl Iterator<Item = Change<'_>> {
+        let first = self.unsettled.partition_point(|&(earlier, _)| earlier < stamp);
+        self.unsettled[first..].iter().filter_map(|&(_, at)| self.change(at))
+    }
+
+    /// The change that wrote an unsettled record with this stamp.
+    pub fn unsettled(&self, stamp: u64) -> Option<Change<'_>> {
+        self.unsettled_changes_from(stamp).next().filter(|change| change.stamp == stamp)
     }
 
     /// Each key's latest change, oldest first, as if it were the key's only change here.
@@ -174,6 +190,10 @@ impl Segment {
         }
 
         let (hash, name) = (change.hash, change.name()?);
+        if change.kind == Kind::Unsettled || matches!(change.replaces, Replaces::Unsettled { .. }) {
+            self.unsettled.push((change.stamp, at));
+        }
+        self.has_marks |= name.is_mark();
         let frees_room = change.replaces == Replaces::Settled;
         self.garbage_at =
             self.garbage_at.min(if frees_room { self.anchor.proven } else { expires });
@@ -197,5 +217,9 @@ fn change_at(bytes: &[u8], at: usize) -> Option<Change<'_>> {
 }
 
 fn stored_weight(change: &Change<'_>) -> u64 {
-    if change.kind == Kind::Delete { 0 } else { weight(change.body.len()) }
+    match change.kind {
+        Kind::Settled => weight(change.body.len()),
+        Kind::Unsettled => unsettled_weight(change.body.len()),
+        Kind::Delete | Kind::Tally => 0,
+    }
 }

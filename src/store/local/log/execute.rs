@@ -1,19 +1,18 @@
 //! Puts operations through the state machine, and its decisions into the journal.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::session::Session;
 use crate::disk::Whereabouts;
 use crate::error::{Error, Result};
 use crate::proto::{
-    Action, Answer, Decision, Facts, Gate, Growth, Lane, Mark, Millis, NEVER, Name, NameRef, Op,
-    Record, Selection, Ticket, Write, decide,
+    Action, Answer, Decision, Facts, Gate, Growth, Malformed, Mark, Millis, NEVER, Name, NameRef,
+    Op, Record, Selection, Ticket, Write, decide,
 };
-use crate::store::local::archive::{Summary, scope_hash};
+use crate::store::local::archive::Summary;
 use crate::store::local::journal::{Change, Kind, Replaces};
-use crate::store::local::replica::{Candidate, Found, Locator};
-use crate::store::local::weight::weight;
+use crate::store::local::replica::{Candidates, Found, Locator};
+use crate::store::local::weight::unsettled_weight;
 use crate::store::{Group, queue};
 
 /// Decides a group's operations, whose names have these `hashes`, and builds their frame.
@@ -75,9 +74,14 @@ impl Session<'_> {
             // The next group starts a new segment, in space that the journal already has.
             return Ok(Answer::Later);
         }
-        let Some(&first) = self.select(op, one_item)?.first() else { return Err(Error::Full) };
+        let mut candidates =
+            Candidates::new(&self.replica, op.name.view().scope(), one_item, self.now());
+        let Some((_, first)) = self.next_item(&mut candidates, op, one_item)? else {
+            return Err(Error::Full);
+        };
         // The item is written again, and as much is kept back for its holder.
-        let size = 2 * self.replica.find_unsettled(first)?.bytes().len() as u64 + 4096;
+        let size = self.replica.find_unsettled(first)?.map_or(0, |found| found.bytes().len());
+        let size = 2 * size as u64 + 4096;
         match self.draw_on_reserve(size + self.storage.config.spare()) {
             // A flush has borrowed the ballast.
             Err(Error::Busy) => Ok(Answer::Later),
@@ -87,10 +91,10 @@ impl Session<'_> {
 
     /// Deletes up to `limit` of the doubts that were to be forgotten by `now`, and counts them.
     pub fn forget_doubts(&mut self, now: Millis, limit: usize) -> Result<u64> {
-        let due = self.replica.pending.expiring().take_while(|&(expires, _)| expires <= now);
         let mut forgotten = 0;
-        for (_, locator) in due.take(limit).collect::<Vec<_>>() {
-            let (name, ticket) = (self.name_at(locator)?, Ticket::default());
+        for locator in self.replica.forgotten(now, limit)? {
+            let Some(found) = self.replica.find_unsettled(locator)? else { continue };
+            let (name, ticket) = (found.name().ok_or(Malformed)?.to_owned(), Ticket::default());
             let op = Op {
                 name,
                 ticket,
@@ -102,55 +106,47 @@ impl Session<'_> {
                 Err(Error::Full) => break,
                 answer => forgotten += u64::from(matches!(answer?, Answer::Done)),
             }
-            // Its row leaves the archive when this segment is flushed.
-            self.replica.current.garbage_at = self.replica.current.garbage_at.min(now);
+        }
+        // The archive goes on telling of a doubt until the change that ended it is flushed.
+        let current = &mut self.replica.current;
+        if current.has_changes() {
+            current.garbage_at = current.garbage_at.min(now);
         }
         Ok(forgotten)
     }
 
     fn step_queue(&mut self, op: &Op, selection: Selection, gate: Gate) -> Result<Answer> {
-        let steps = self.select(op, selection)?.into_iter().map(|locator| {
-            let name = self.name_at(locator)?;
-            // Scopes are queued by hash, and hashes collide.
-            let answer = if selection.covers(op.name.view().scope(), name.view().scope()) {
-                self.step((name.view(), locator.0), op, gate)?
-            } else {
-                Answer::Nothing
-            };
-            Ok((name, answer))
+        let mut candidates =
+            Candidates::new(&self.replica, op.name.view().scope(), selection, self.now());
+        let steps = std::iter::from_fn(|| {
+            let item = self.next_item(&mut candidates, op, selection).transpose()?;
+            Some(item.and_then(|(name, (hash, _))| {
+                self.step((name.view(), hash), op, gate).map(|answer| (name, answer))
+            }))
         });
         queue::gather(selection, steps)
     }
 
-    fn name_at(&self, locator: Locator) -> Result<Name> {
-        Ok(Record::decode_brief(self.replica.find_unsettled(locator)?.bytes())?.name.to_owned())
-    }
-
-    /// The items that an operation on a queue applies to, in order.
-    fn select(&self, op: &Op, selection: Selection) -> Result<Vec<Locator>> {
-        let path = op.name.view().scope();
-        let own = scope_hash(path, self.storage.journal.seed);
-        let lives = |ticket: Ticket| self.storage.lives(ticket.owner);
-        let candidates =
-            self.replica.pending.queues.candidates(own, selection, self.now(), lives)?;
-
-        let (mut covered, mut selected, mut waiting) =
-            (BTreeMap::from([(own, true)]), Vec::new(), 0);
-        for Candidate { scope, place, locator } in candidates {
-            let is_covered = match covered.get(&scope) {
-                Some(&is_covered) => is_covered,
-                None => selection.covers(path, self.name_at(locator)?.view().scope()),
-            };
-            covered.insert(scope, is_covered);
-            if is_covered {
-                selected.push(locator);
-                waiting += usize::from(matches!(place, Lane::Waiting { .. }));
-            }
-            if matches!(selection, Selection::Due { limit, .. } if waiting == limit) {
-                break;
+    /// The next item that an operation on a queue applies to.
+    fn next_item(
+        &self,
+        candidates: &mut Candidates,
+        op: &Op,
+        selection: Selection,
+    ) -> Result<Option<(Name, Locator)>> {
+        let lives = |owner| self.storage.lives(owner);
+        while let Some(locator) = candidates.next(&self.replica, lives)? {
+            let Some(found) = self.replica.find_unsettled(locator)? else { continue };
+            let record = Record::decode_brief(found.bytes())?;
+            // Lists are known by hashes, which can collide, and holders only by their owners.
+            if let Some(place) = record.queue_place()
+                && selection.covers(op.name.view().scope(), record.name.scope())
+                && selection.selects(place, self.now(), |holder| lives(holder.owner))?
+            {
+                return Ok(Some((record.name.to_owned(), locator)));
             }
         }
-        Ok(selected)
+        Ok(None)
     }
 
     /// Decides once as if there were room, and again if there is not.
@@ -194,7 +190,7 @@ impl Session<'_> {
             }
             Write::Put(record) => {
                 record.encode(body);
-                let summary = Summary::of(record, hash, body.len(), storage.journal.seed);
+                let summary = Summary::of(record, body.len());
                 let kind = if summary.is_some() { Kind::Unsettled } else { Kind::Settled };
                 (kind, summary, record.expires(), None)
             }
@@ -216,9 +212,10 @@ impl Session<'_> {
         // A holder may use up the spare room, but nothing else does until it is asked twice.
         let spare = if room && released == 0 { self.storage.config.spare() } else { 0 };
         // A key that nobody holds adds to the reserve in each of the ways that it is counted.
-        let unheld =
-            summary.filter(|summary| summary.reserve == 0).map_or(0, |_| 4 * weight(body.len()));
-        if room && !self.is_under_cap(growth, body.len())
+        let unheld = summary
+            .filter(|summary| summary.reserve == 0)
+            .map_or(0, |_| 4 * unsettled_weight(body.len()));
+        if room && !self.is_under_cap(growth, body.len())?
             || growth == Growth::NewKey && !self.make_reserve(unheld)?
             || !self.make_room(size + spare, released)?
         {
@@ -229,6 +226,9 @@ impl Session<'_> {
     }
 
     fn mark_of(&self, name: NameRef<'_>) -> Result<Option<Mark>> {
+        if !self.replica.has_marks() {
+            return Ok(None);
+        }
         let name = name.mark_name();
         let Some(found) =
             self.replica.find(self.storage.files.identity.hash_of(name.view()), name.view())?

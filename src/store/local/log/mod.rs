@@ -3,6 +3,7 @@
 //! Every change is made in a [`Session`], which takes the append lock, applies what other handles
 //! wrote, and adds at most one frame.
 
+mod cap;
 mod catch_up;
 mod demand;
 mod durable;
@@ -152,6 +153,24 @@ impl Log {
         // Freeing them takes a while, so the lock goes first.
         drop(replica);
         drop(unused);
+    }
+
+    /// Gives up all but the index and the time. The next session reads the rest again.
+    pub fn release_replica(&self) {
+        let _writer = self.writer.lock();
+        let mut replica = self.replica.write();
+        let mut empty = Replica::empty(replica.index.clone());
+        empty.time = replica.time;
+        let unused = std::mem::replace(&mut *replica, empty);
+        drop(replica);
+        drop(unused);
+        self.storage.archive.close_reader();
+    }
+
+    /// Whether the current segment has grown far past its size, for want of a flush.
+    pub fn is_far_behind(&self) -> bool {
+        let (replica, config) = (self.replica(), &self.storage.config);
+        !replica.can_seal() && replica.current.len() > config.segment_size + config.longest_backlog
     }
 
     /// Runs `work` while no handle can append, and this one is up to date and holds no snapshot.

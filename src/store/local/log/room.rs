@@ -1,38 +1,25 @@
-//! Whether a change fits: under the size cap, and in journal space that the disk has really given.
+//! Whether a change fits in journal space that the disk has really given.
 //!
 //! Enough of that space is always kept back for every held key to settle.
 
 use super::session::Session;
+use super::storage::Storage;
 use crate::error::{Error, Result};
-use crate::proto::{Growth, NEVER, Record, encode};
+use crate::proto::{NEVER, Record, encode};
 use crate::store::Counters;
 use crate::store::local::archive::Summary;
-use crate::store::local::journal::{Change, Kind, RING, Replaces};
-use crate::store::local::weight::weight;
+use crate::store::local::journal::{Change, FIRST_FRAME, FRAME_HEADER, Kind, RING, Replaces};
 
 impl Session<'_> {
-    /// New keys stop short of the cap, which leaves room for the results of those in progress.
-    pub(super) fn is_under_cap(&self, growth: Growth, size: usize) -> bool {
-        let config = &self.storage.config;
-        let limit = match growth {
-            _ if config.max_size == u64::MAX => return true,
-            Growth::None => return true,
-            Growth::NewKey => config.max_size - config.max_size / 8,
-            Growth::Result => config.max_size,
-        };
-        let records = self.replica.catalog.meta.weight + self.unflushed_weight() + weight(size);
-        records + (RING as u64 + 4) * config.segment_size + self.wanted_reserve() <= limit
-    }
-
-    fn unflushed_weight(&self) -> u64 {
+    pub(super) fn unflushed_weight(&self) -> u64 {
         self.replica.segments().map(|segment| segment.weight).sum()
     }
 
     /// The room that it takes to work off the keys that nobody holds, however full the disk gets:
     /// to flush the journal, to flush their settling, and to hand out the largest of them.
-    fn wanted_reserve(&self) -> u64 {
-        let pending = &self.replica.pending;
-        let flushing = if pending.queues.is_empty() { pending.unheld_weight } else { u64::MAX };
+    pub(super) fn wanted_reserve(&self) -> u64 {
+        let pending = self.replica.burden();
+        let flushing = if pending.items == 0 { pending.unheld_weight } else { u64::MAX };
         flushing.min(self.unflushed_weight())
             + pending.unheld_weight.min(self.storage.config.segment_size)
             + 2 * pending.largest_unheld
@@ -51,11 +38,36 @@ impl Session<'_> {
         Ok(true)
     }
 
+    /// The segments that will next take the files that hold only flushed ones.
+    fn coming_segments(&self) -> std::ops::Range<u64> {
+        let next = self.replica.current.number + 1;
+        next..next + (RING - 1).saturating_sub(self.replica.sealed.len()) as u64
+    }
+
     /// Gives back the space of the journal's files that hold only flushed segments.
     pub fn shrink_flushed(&self) -> Result<()> {
-        let next = self.replica.current.number + 1;
-        let flushed = (RING - 1).saturating_sub(self.replica.sealed.len()) as u64;
-        (next..next + flushed).try_for_each(|segment| self.storage.journal.shrink(segment))
+        self.coming_segments().try_for_each(|segment| self.storage.journal.shrink(segment, 0))
+    }
+
+    /// Likewise, but only the space beyond a segment's usual size.
+    pub fn trim_flushed(&self) -> Result<()> {
+        let Storage { journal, config, .. } = self.storage;
+        self.coming_segments().try_for_each(|segment| journal.shrink(segment, config.segment_size))
+    }
+
+    /// Leaves nothing of any flushed segment in the journal's files, except for the header of
+    /// each one's first frame, which shows that the ledger has been used.
+    pub fn wipe_flushed(&mut self) -> Result<()> {
+        self.shrink_flushed()?;
+        let journal = &self.storage.journal;
+        let flushed =
+            self.coming_segments().map(|next| (next, (FIRST_FRAME + FRAME_HEADER) as u64));
+        let unflushed = self.replica.segments().map(|segment| (segment.number, segment.len()));
+        // Other handles' frames may be among what these syncs fail to write.
+        let wiped = flushed.chain(unflushed).try_for_each(|(segment, offset)| {
+            journal.wipe(segment, offset).and_then(|()| journal.sync(segment))
+        });
+        wiped.inspect_err(|error| self.broken = Some(error.clone()))
     }
 
     /// Makes room for `size` bytes at the expense of the reserve and of flushed segments.
@@ -121,7 +133,7 @@ impl Session<'_> {
     pub fn push_copy(&mut self, record: &Record<'_>, body: &[u8]) -> Result<()> {
         let identity = self.storage.files.identity;
         let (hash, stamp) = (identity.hash_of(record.name), self.next_stamp());
-        let summary = Summary::of(record, hash, body.len(), identity.seed());
+        let summary = Summary::of(record, body.len());
         let kind = if summary.is_some() { Kind::Unsettled } else { Kind::Settled };
         let change = Change { kind, hash, stamp, replaces: Replaces::Nothing, body };
         let reserve = summary.map_or(0, |summary| summary.reserve as usize);

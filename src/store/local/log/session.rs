@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use super::cap::Footprint;
 use super::catch_up;
 use super::durable::Pace;
 use super::storage::Storage;
@@ -30,6 +31,8 @@ pub(super) struct Writer {
     pub has_told_time: bool,
     pub has_written: bool,
     pub scratch: Vec<u8>,
+    /// With the segment and the generation that it was measured in.
+    pub footprint: Option<((u64, u64), Footprint)>,
     /// What a read-only handle last saw in the head.
     last_head: Option<Published>,
 }
@@ -84,6 +87,10 @@ impl<'a> Session<'a> {
             } else {
                 storage.archive.close_reader();
                 replica.snapshot = None;
+                if storage.files.identity.needs_migration {
+                    // Its index is of an archive that was migrated in memory, and is gone.
+                    *replica = Replica::default();
+                }
             }
         }
         let epoch = match tail {
@@ -156,7 +163,7 @@ impl<'a> Session<'a> {
         expires: Millis,
     ) -> Result<()> {
         self.open_frame();
-        let due = |replica: &Replica| replica.current.garbage_at.min(replica.pending.next_expiry());
+        let due = |replica: &Replica| replica.current.garbage_at.min(replica.next_forgetting());
         let was_due = due(&self.replica);
         let at = self.replica.current.push(change);
         let entered = self.replica.enter_summarised(at, summary, expires);

@@ -1,7 +1,7 @@
 //! The latest stored version of a key, borrowed from wherever it lies.
 
 use crate::proto::NameRef;
-use crate::store::local::archive::Row;
+use crate::store::local::archive::{Place, RecordBytes, UNSETTLED};
 use crate::store::local::files::Position;
 use crate::store::local::journal::{Change, Kind, Replaces};
 
@@ -15,7 +15,7 @@ pub struct Found<'a> {
 
 enum Source<'a> {
     Journal(&'a [u8]),
-    Archive(Row<'a>),
+    Archive(RecordBytes),
 }
 
 impl<'a> Found<'a> {
@@ -24,8 +24,10 @@ impl<'a> Found<'a> {
         Self { kind, stamp, position, source: Source::Journal(body) }
     }
 
-    pub fn in_archive(kind: Kind, stamp: u64, row: Row<'a>) -> Self {
-        Self { kind, stamp, position: Position::default(), source: Source::Archive(row) }
+    pub fn in_archive((place, bytes): (Place, RecordBytes)) -> Self {
+        let kind = if place.class() == UNSETTLED { Kind::Unsettled } else { Kind::Settled };
+        let (position, source) = (Position::default(), Source::Archive(bytes));
+        Self { kind, stamp: place.stamp(), position, source }
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -1,5 +1,6 @@
 //! One handle's copy of the ledger: the unflushed segments over a snapshot of the archive.
 
+mod census;
 mod cursor;
 mod found;
 mod pending;
@@ -9,6 +10,7 @@ mod totals;
 
 pub use self::cursor::Cursor;
 pub use self::found::Found;
-pub use self::queues::{Candidate, Locator};
+pub use self::pending::Locator;
+pub use self::queues::Candidates;
 pub use self::state::{Replica, Standing};
 pub use self::totals::totals;

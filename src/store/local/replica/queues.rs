@@ -1,130 +1,132 @@
-//! The items that each scope's queue can hand out. Scopes and lanes are known by their hashes.
+//! Finding unsettled keys through their lists: items to take, and doubts to forget.
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use super::pending::Locator;
+use super::state::Replica;
 use crate::error::Result;
-use crate::proto::{Lane, Millis, Selection, Ticket};
-use crate::store::local::archive::Summary;
+use crate::proto::{Millis, Selection};
+use crate::store::local::archive::{Key, List, Lists, Reach, View};
 
-/// Finds a record: the hash of its name, and its stamp.
-pub type Locator = (u64, u64);
-
-/// An item that a [`Selection`] picks, if its scope is one that the operation reaches.
-pub struct Candidate {
-    pub scope: u64,
-    pub place: Lane,
-    pub locator: Locator,
+/// What the journal has changed in the archive's lists. It is worked out only when it is needed,
+/// so a ledger that has no queues never pays for it.
+#[derive(Default)]
+pub struct RecentLists {
+    lists: Lists,
+    /// The stamp of the first change that is not in them.
+    next_stamp: u64,
 }
 
-#[derive(Clone, Default)]
-struct Queue {
-    /// (due, stamp, hash)
-    waiting: BTreeSet<(Millis, u64, u64)>,
-    /// The hash and the place of each item that has been taken, by its stamp.
-    started: BTreeMap<u64, (u64, Lane)>,
-}
-
-#[derive(Clone, Default)]
-pub struct Queues {
-    /// Of the items in a lane, only the first is in its scope's queue.
-    by_scope: BTreeMap<u64, Queue>,
-    /// Every item that is in a lane, by (lane, order, stamp).
-    lanes: BTreeMap<(u64, u64, u64), Summary>,
-}
-
-impl Queues {
-    pub(super) fn insert(&mut self, stamp: u64, summary: Summary) {
-        match summary.lane {
-            Some((lane, order)) => {
-                self.change_lane(lane, |lanes| lanes.insert((lane, order, stamp), summary));
-            }
-            None => self.enqueue(stamp, summary),
-        }
-    }
-
-    pub(super) fn remove(&mut self, stamp: u64, summary: Summary) {
-        match summary.lane {
-            Some((lane, order)) => {
-                self.change_lane(lane, |lanes| lanes.remove(&(lane, order, stamp)));
-            }
-            None => self.dequeue(stamp, summary),
-        }
-    }
-
-    fn change_lane(
-        &mut self,
-        lane: u64,
-        change: impl FnOnce(&mut BTreeMap<(u64, u64, u64), Summary>) -> Option<Summary>,
-    ) {
-        let first = |queues: &Self| {
-            let mut items = queues.lanes.range((lane, 0, 0)..=(lane, u64::MAX, u64::MAX));
-            items.next().map(|(&(.., stamp), &summary)| (stamp, summary))
-        };
-        if let Some((stamp, summary)) = first(self) {
-            self.dequeue(stamp, summary);
-        }
-        change(&mut self.lanes);
-        if let Some((stamp, summary)) = first(self) {
-            self.enqueue(stamp, summary);
-        }
-    }
-
-    fn enqueue(&mut self, stamp: u64, Summary { hash, queue, .. }: Summary) {
-        let Some((scope, place)) = queue else { return };
-        let queue = self.by_scope.entry(scope).or_default();
-        match place {
-            Lane::Waiting { due } => _ = queue.waiting.insert((due, stamp, hash)),
-            Lane::Started { .. } => _ = queue.started.insert(stamp, (hash, place)),
-        }
-    }
-
-    fn dequeue(&mut self, stamp: u64, Summary { hash, queue, .. }: Summary) {
-        let Some((scope, place)) = queue else { return };
-        let queue = self.by_scope.entry(scope).or_default();
-        match place {
-            Lane::Waiting { due } => _ = queue.waiting.remove(&(due, stamp, hash)),
-            Lane::Started { .. } => _ = queue.started.remove(&stamp),
-        }
-        if queue.waiting.is_empty() && queue.started.is_empty() {
-            self.by_scope.remove(&scope);
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.by_scope.is_empty() && self.lanes.is_empty()
-    }
-
-    /// What `selection` picks, in the order to take it. A hash does not tell which scopes are
-    /// inside `scope`, so a selection that reaches those gets candidates from every scope.
-    pub fn candidates(
+impl Replica {
+    /// Reads the lists as they are now.
+    pub(super) fn with_lists<T>(
         &self,
-        scope: u64,
-        selection: Selection,
-        now: Millis,
-        holder_lives: impl Fn(Ticket) -> Result<bool> + Copy,
-    ) -> Result<Vec<Candidate>> {
-        let (wants_started, limit, is_nested) = match selection {
-            Selection::Due { limit, doubts, nested } => (doubts, limit, nested),
-            Selection::HeldBy(_) => (true, 0, true),
-        };
-        let mut candidates = Vec::new();
-        for (&scope, queue) in
-            self.by_scope.range(if is_nested { 0..=u64::MAX } else { scope..=scope })
-        {
-            // A started item does not count against the limit, since it may have no attempts left.
-            let started = queue.started.iter().take_while(|_| wants_started);
-            let started = started.map(|(&stamp, &(hash, place))| ((hash, stamp), place));
-            let waiting = queue.waiting.iter().take(limit);
-            let waiting = waiting.map(|&(due, stamp, hash)| ((hash, stamp), Lane::Waiting { due }));
-            for (locator, place) in started.chain(waiting) {
-                if selection.selects(place, now, holder_lives)? {
-                    candidates.push(Candidate { scope, place, locator });
-                } else if matches!(place, Lane::Waiting { .. }) {
-                    break;
-                }
+        read: impl FnOnce(&mut Lists, &View<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let view = View { snapshot: self.snapshot()?, segments: self.segments().collect() };
+        let mut recent = self.recent_lists.lock();
+        if recent.next_stamp < self.current.next_stamp {
+            // After a failure half way, they start again from nothing.
+            let RecentLists { mut lists, next_stamp } = std::mem::take(&mut *recent);
+            for segment in view.segments.iter().rev() {
+                let mut changes = segment.unsettled_changes_from(next_stamp);
+                changes.try_for_each(|change| lists.apply(&view, &change))?;
             }
+            *recent = RecentLists { lists, next_stamp: self.current.next_stamp };
         }
-        candidates.sort_unstable_by_key(|candidate| (candidate.place.rank(), candidate.locator.1));
-        Ok(candidates)
+        read(&mut recent.lists, &view)
+    }
+
+    /// Up to `limit` of the doubts that were to be forgotten by `now`.
+    pub fn forgotten(&self, now: Millis, limit: usize) -> Result<Vec<Locator>> {
+        self.with_lists(|lists, view| {
+            let (mut from, mut found) = (view.start_of(List::Forgetting), Vec::new());
+            while found.len() < limit
+                && let Some((key, hash)) = lists.first(view.snapshot, from)?
+                && key.rank <= now
+            {
+                found.push((hash, key.stamp));
+                from = key.next();
+            }
+            Ok(found)
+        })
+    }
+}
+
+/// Which entries of a list are wanted.
+#[derive(Clone, Copy)]
+enum Rule {
+    DueBy(Millis),
+    OwnerIsDead,
+    OwnerIs(u64),
+}
+
+/// Lists that are read as one. Each has the key to go on from, until it has no more to give.
+struct Stage {
+    rule: Rule,
+    from: [Option<Key>; 2],
+}
+
+/// Goes through the items that a [`Selection`] may pick, in the order to take them.
+pub struct Candidates {
+    /// The last is first.
+    stages: Vec<Stage>,
+    /// Items that are written meanwhile are left out, or an operation could meet its own work.
+    before_stamp: u64,
+}
+
+impl Candidates {
+    pub fn new(replica: &Replica, scope: &[u8], selection: Selection, now: Millis) -> Self {
+        let is_nested = !matches!(selection, Selection::Due { nested: false, .. });
+        let stage = |list: fn(&'_ [u8], Reach) -> List<'_>, rule| {
+            let rank = if let Rule::OwnerIs(owner) = rule { owner } else { 0 };
+            let start = |reach| list(scope, reach).key(replica.identity.seed(), rank, 0);
+            Stage { rule, from: [Some(start(Reach::Own)), is_nested.then(|| start(Reach::Nested))] }
+        };
+        let taken = |rule| stage(|scope, reach| List::Taken(scope, reach), rule);
+        let stages = match selection {
+            Selection::HeldBy(ticket) => vec![taken(Rule::OwnerIs(ticket.owner))],
+            Selection::Due { doubts, .. } => {
+                let due = Rule::DueBy(now);
+                let mut stages = vec![stage(|scope, reach| List::Waiting(scope, reach), due)];
+                if doubts {
+                    stages.push(stage(|scope, reach| List::Started(scope, reach), due));
+                    stages.push(taken(Rule::OwnerIsDead));
+                }
+                stages
+            }
+        };
+        Self { stages, before_stamp: replica.current.next_stamp }
+    }
+
+    pub fn next(
+        &mut self,
+        replica: &Replica,
+        lives: impl Fn(u64) -> Result<bool>,
+    ) -> Result<Option<Locator>> {
+        replica.with_lists(|lists, view| {
+            while let Some(Stage { rule, from }) = self.stages.last_mut() {
+                let mut earliest = None;
+                for (at, from) in from.iter_mut().enumerate() {
+                    let first = from.map_or(Ok(None), |from| lists.first(view.snapshot, from))?;
+                    *from = from.filter(|_| first.is_some());
+                    let first = first.map(|(key, hash)| ((key.rank, key.stamp), key, hash, at));
+                    earliest = earliest.into_iter().chain(first).min();
+                }
+                let Some((_, key, hash, at)) = earliest else {
+                    self.stages.pop();
+                    continue;
+                };
+                from[at] = match *rule {
+                    Rule::DueBy(now) if key.rank > now => None,
+                    Rule::OwnerIs(owner) if key.rank != owner => None,
+                    Rule::OwnerIsDead if lives(key.rank)? => key.next_rank(),
+                    _ if key.stamp >= self.before_stamp => Some(key.next()),
+                    _ => {
+                        from[at] = Some(key.next());
+                        return Ok(Some((hash, key.stamp)));
+                    }
+                };
+            }
+            Ok(None)
+        })
     }
 }

@@ -3,12 +3,16 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::found::Found;
-use super::pending::Pending;
-use super::queues::Locator;
+use super::pending::{Locator, Pending};
+use super::queues::RecentLists;
 use crate::error::{Error, Result};
 use crate::proto::{Malformed, Millis, NEVER, NameRef, Record, Timeline};
-use crate::store::local::archive::{Archive, Catalog, Index, Snapshot, Summary};
+use crate::store::local::archive::{
+    Archive, Burden, Catalog, Index, List, Lists, Place, Snapshot, Summary, UNSETTLED,
+};
 use crate::store::local::config::Config;
 use crate::store::local::files::names::ARCHIVE;
 use crate::store::local::files::{Identity, Position, Published, Tail};
@@ -41,6 +45,7 @@ pub struct Replica {
     /// replays, since most retries come soon, and then leave their memory to a new segment.
     pub retired: VecDeque<Arc<Segment>>,
     pub pending: Pending,
+    pub(super) recent_lists: Arc<Mutex<RecentLists>>,
     /// A settled record was deleted or rewritten, and other handles may still be replaying it.
     pub has_erasure: bool,
     pub catalog: Arc<Catalog>,
@@ -55,12 +60,12 @@ impl Reader for Replica {
     }
 
     fn enter(&mut self, at: usize) -> Result<()> {
-        let Change { kind, hash, body, .. } = self.current.change(at).ok_or(Malformed)?;
+        let Change { kind, body, .. } = self.current.change(at).ok_or(Malformed)?;
         if matches!(kind, Kind::Delete | Kind::Tally) {
             return self.enter_summarised(at, None, NEVER);
         }
         let record = Record::decode_brief(body)?;
-        let summary = Summary::of(&record, hash, body.len(), self.identity.seed());
+        let summary = Summary::of(&record, body.len());
         self.enter_summarised(at, summary, record.expires())
     }
 
@@ -88,6 +93,12 @@ impl Replica {
         Self { index, ..Self::default() }
     }
 
+    /// A copy that stays as it is while this one moves on.
+    pub fn frozen(&self) -> Self {
+        // The shared index forgets what later commits remove, so the copy has its own.
+        Self { index: Arc::default(), recent_lists: Arc::default(), ..self.clone() }
+    }
+
     /// Reads a replica from the files, whose journal is known to reach `synced`. Also gives how
     /// far the frames say that they were synced.
     pub fn load(
@@ -106,9 +117,11 @@ impl Replica {
                 snapshot: Some(snapshot.clone()),
                 ..Self::default()
             };
-            snapshot.summaries(|stamp, summary| {
-                replica.pending.insert(stamp, summary);
-                Ok(())
+            let held = List::Held.key(archive.identity.seed(), 0, 0);
+            Lists::default().each(&snapshot, held, |(key, hash)| {
+                let reserve = key.rank.try_into().unwrap_or(u32::MAX);
+                let summary = Summary { reserve, size: 0, is_item: false, expires: NEVER };
+                replica.pending.insert((hash, key.stamp), summary);
             })?;
             let first = snapshot.catalog.meta.flushed + 1;
             let synced = Walk::new(journal, &mut replica).whole(first, synced)?;
@@ -127,11 +140,10 @@ impl Replica {
             self.current.change(at).ok_or(Malformed)?;
         self.has_erasure |= kind != Kind::Unsettled && replaces == Replaces::Settled;
         if let Replaces::Unsettled { stamp } = replaces {
-            let lost = || Error::damaged(ARCHIVE, "it lacks a record that the journal supersedes");
-            self.pending.remove((hash, stamp)).ok_or_else(lost)?;
+            self.pending.remove((hash, stamp));
         }
         if let Some(summary) = summary {
-            self.pending.insert(stamp, summary);
+            self.pending.insert((hash, stamp), summary);
         }
         // A flush drops only settled records.
         let expires = if summary.is_some() { NEVER } else { expires };
@@ -149,6 +161,10 @@ impl Replica {
         let count = self.sealed.partition_point(|segment| segment.number <= flushed);
         self.retired.extend(self.sealed.drain(..count));
         self.retired.drain(..self.retired.len().saturating_sub(RING - 1));
+        if count > 0 {
+            self.pending.forget_flushed(snapshot.catalog.meta.next_stamp);
+            self.recent_lists = Arc::default();
+        }
         self.catalog = snapshot.catalog.clone();
         self.snapshot = Some(snapshot);
         Ok(())
@@ -173,6 +189,21 @@ impl Replica {
         self.sealed.len() < RING - 1
     }
 
+    /// It goes on counting a flushed key until the change that supersedes it is flushed too.
+    pub fn burden(&self) -> Burden {
+        self.catalog.meta.burden.and(self.pending.burden)
+    }
+
+    /// No doubt is to be forgotten before this.
+    pub fn next_forgetting(&self) -> Millis {
+        self.pending.next_expiry().min(self.catalog.meta.next_forgetting.unwrap_or(NEVER))
+    }
+
+    /// Whether any key has left a mark.
+    pub fn has_marks(&self) -> bool {
+        self.catalog.meta.has_marks || self.segments().any(|segment| segment.has_marks)
+    }
+
     pub fn snapshot(&self) -> Result<&Snapshot> {
         self.snapshot.as_deref().ok_or(Error::Internal("a replica was read without a snapshot"))
     }
@@ -194,7 +225,7 @@ impl Replica {
 
     /// The key's record in the archive, which the journal may supersede.
     pub fn find_flushed(&self, hash: u64, name: NameRef<'_>) -> Result<Option<Found<'_>>> {
-        Ok(self.flushed(hash, 0)?.into_iter().find(|found| found.name() == Some(name)))
+        Ok(self.index.find(self.snapshot()?, hash, name)?.map(Found::in_archive))
     }
 
     /// The key's record, whether or not it has expired.
@@ -206,13 +237,19 @@ impl Replica {
         Ok(found.filter(|found| found.kind != Kind::Delete))
     }
 
-    /// The record of every key that has this hash, but maybe not those settled before `stamp`.
-    pub fn find_all(&self, hash: u64, stamp: u64) -> Result<Vec<Found<'_>>> {
-        let recent =
-            self.segments().flat_map(|segment| segment.with_hash(hash)).map(Found::in_journal);
+    /// The record of every key that has this hash.
+    pub fn find_all(&self, hash: u64) -> Result<Vec<Found<'_>>> {
+        let recent = self.segments().flat_map(|segment| segment.with_hash(hash));
+        let mut all: Vec<_> = recent.map(Found::in_journal).collect();
+        self.index.search(self.snapshot()?, hash, |place, bytes| {
+            all.push(Found::in_archive((place, bytes)));
+            None::<()>
+        })?;
         let mut latest: Vec<Found<'_>> = Vec::new();
-        for found in recent.chain(self.flushed(hash, stamp)?) {
-            if !latest.iter().any(|newer| newer.name() == found.name()) {
+        for found in all {
+            // The index keeps only part of each hash.
+            let has_hash = found.name().is_some_and(|name| self.identity.hash_of(name) == hash);
+            if has_hash && !latest.iter().any(|newer| newer.name() == found.name()) {
                 latest.push(found);
             }
         }
@@ -220,31 +257,21 @@ impl Replica {
         Ok(latest)
     }
 
-    pub fn find_unsettled(&self, (hash, stamp): Locator) -> Result<Found<'_>> {
+    /// The record of `class` that was written with this stamp, if it is still its key's latest.
+    pub fn find_written(&self, class: u8, (hash, stamp): Locator) -> Result<Option<Found<'_>>> {
         let mut recent = self.segments().flat_map(|segment| segment.with_hash(hash));
-        Ok(match recent.find(|(change, _)| change.stamp == stamp) {
-            Some(change) => Found::in_journal(change),
-            None => Found::in_archive(Kind::Unsettled, stamp, self.snapshot()?.unsettled(stamp)?),
-        })
+        let place = Place::new(class, stamp);
+        let found = match recent.find(|(change, _)| change.stamp == stamp) {
+            Some(change) => Some(Found::in_journal(change)),
+            None => self.snapshot()?.record(place)?.map(|bytes| Found::in_archive((place, bytes))),
+        };
+        Ok(found.filter(|found| {
+            let latest = found.name().and_then(|name| self.find_recent(hash, name));
+            latest.is_none_or(|latest| latest.stamp == stamp)
+        }))
     }
 
-    /// The archive's records with this hash. The journal may supersede the settled ones.
-    fn flushed(&self, hash: u64, settled_from: u64) -> Result<Vec<Found<'_>>> {
-        let snapshot = self.snapshot()?;
-        let mut found = Vec::new();
-        for stamp in self.pending.stamps(hash).filter(|&stamp| stamp < self.catalog.meta.next_stamp)
-        {
-            found.push(Found::in_archive(Kind::Unsettled, stamp, snapshot.unsettled(stamp)?));
-        }
-        // Asking the index loads a shard of it, and a listing would load them all.
-        if self.catalog.meta.next_stamp <= settled_from {
-            return Ok(found);
-        }
-        for place in self.index.places(hash, snapshot)? {
-            if let Some((stamp, bytes)) = snapshot.settled(place)? {
-                found.push(Found::in_archive(Kind::Settled, stamp, bytes));
-            }
-        }
-        Ok(found)
+    pub fn find_unsettled(&self, locator: Locator) -> Result<Option<Found<'_>>> {
+        self.find_written(UNSETTLED, locator)
     }
 }

@@ -10,7 +10,7 @@ pub fn totals(replica: &Replica, now: Millis) -> Result<Totals> {
     let snapshot = replica.snapshot()?;
     let mut totals = Totals {
         scopes: snapshot.counters()?,
-        sweep_backlog: replica.catalog.expired_rows(now),
+        sweep_backlog: replica.catalog.expired_records(now),
         disk_bytes: 0,
     };
     for (age, segment) in replica.segments().enumerate() {

@@ -3,7 +3,8 @@ use std::time::SystemTime;
 use super::*;
 use crate::disk::{Sharing, byte};
 use crate::store::local::admin::salvage;
-use crate::store::local::files::names;
+use crate::store::local::archive::Archive;
+use crate::store::local::files::{Identity, names};
 
 fn format_1() -> Image {
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/golden/format-1"));
@@ -29,8 +30,12 @@ fn contents(store: LocalStore) -> Vec<(Vec<u8>, State, String, Option<Payload>)>
 
 /// What release 0.1 would find: the version in the identity, and whether the archive shuts it out.
 fn format_of(machine: &Arc<Machine>) -> (u8, bool) {
-    let store = open_read_only(machine, &clock()).unwrap();
-    let is_migrated = store.log.storage.archive.is_migrated().unwrap();
+    let archive = Archive::new(
+        Arc::new(ReadOnly(machine.spawn())),
+        Identity::default(),
+        &config(&clock(), 0),
+    );
+    let is_migrated = archive.is_migrated().unwrap();
     (machine.state().contents(names::IDENTITY)[8], is_migrated)
 }
 
@@ -50,6 +55,10 @@ fn a_crash_at_any_point_of_the_migration_loses_nothing() {
             }
             // Release 0.1 either still has its ledger, or is told that the format is newer.
             assert_ne!(format_of(&machine), (1, true), "{crash:?} after {calls} calls");
+            if calls % 16 == 0 {
+                assert_eq!(contents(open_read_only(&machine, &clock()).unwrap()), whole);
+                assert_eq!(contents(salvaged(&machine)), whole);
+            }
             assert_eq!(contents(open(&machine, &clock()).unwrap()), whole);
             machine.state().crash(Crash::PowerLoss, 0);
             assert_eq!(format_of(&machine), (2, true), "{crash:?} after {calls} calls");
@@ -101,12 +110,16 @@ fn a_full_disk_can_be_migrated() {
     assert_eq!(list(open(&machine, &clock()).unwrap()).len(), 22);
 }
 
+/// A salvaged copy, which must have lost nothing.
+fn salvaged(source: &Arc<Machine>) -> LocalStore {
+    let (disk, target): (Arc<dyn Disk>, _) = (Arc::new(ReadOnly(source.spawn())), Machine::new(0));
+    let salvaged = salvage(&disk, Arc::new(target.spawn()), config(&clock(), 0)).unwrap();
+    assert_eq!((salvaged.keys, salvaged.losses), (22, Vec::new()));
+    open(&target, &clock()).unwrap()
+}
+
 #[test]
 fn format_1_is_salvaged_as_it_is() {
-    let (image, clock) = (format_1(), clock());
-    let (source, target) = (machine_with(&image, 0), Machine::new(0));
-    let disk: Arc<dyn Disk> = Arc::new(ReadOnly(source.spawn()));
-    let salvaged = salvage(&disk, Arc::new(target.spawn()), config(&clock, 0)).unwrap();
-    assert_eq!((salvaged.keys, salvaged.losses), (22, Vec::new()));
-    assert_eq!(contents(open(&target, &clock).unwrap()), contents(open(&source, &clock).unwrap()));
+    let source = machine_with(&format_1(), 0);
+    assert_eq!(contents(salvaged(&source)), contents(open(&source, &clock()).unwrap()));
 }

@@ -3,9 +3,11 @@
 mod forgetting;
 mod full_disk;
 mod listing;
+mod lists;
 mod migration;
 mod mishaps;
 mod salvage;
+mod space;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use super::schedule::flush_due;
 use crate::error::{Error, Result};
 use crate::proto::Millis;
 use crate::store::Effort;
-use crate::store::local::archive::Edit;
+use crate::store::local::archive::{Archive, Edit, Run};
 use crate::store::local::files::{Head, names};
 use crate::store::local::log::{Log, Storage};
 
@@ -21,15 +21,28 @@ pub fn flush_oldest(log: &Log, effort: Effort, now: Millis) -> Result<u64> {
     let _ = files.ballast.fill(0);
     let index = log.replica().index.clone();
     let flush = || edit(log, effort, |edit| edit.flush(&segment, &index, now));
-    let flushed = match flush() {
+    let flushed = check_cap(log, segment.weight).and_then(|()| match flush() {
         // Dropping what has expired is a sweep, and may use the room kept for one.
         Err(Error::Full) if segment.garbage_at <= now => files.ballast.lend_all(flush),
         Err(Error::Full) => files.ballast.lend_reserve(flush),
         flushed => flushed,
-    };
+    });
     *demand.flush_error.lock() =
         flushed.clone().err().filter(|error| !matches!(error, Error::Busy));
+    if flushed.is_ok() && segment.allocated > 2 * log.storage.config.segment_size {
+        log.append(|session| session.trim_flushed())?;
+    }
     flushed
+}
+
+/// Flushes a segment for a caller whose group would add to a long backlog.
+pub fn relieve(log: &Log) -> Result<()> {
+    flush_oldest(log, Effort::Minimal, log.now()?).map(drop)
+}
+
+fn check_cap(log: &Log, size: u64) -> Result<()> {
+    let weight = log.replica().catalog.meta.weight;
+    log.storage.check_cap(weight, size)
 }
 
 pub fn flush_sealed(log: &Log) -> Result<()> {
@@ -44,28 +57,47 @@ pub fn flush_all(log: &Log) -> Result<()> {
     flush_sealed(log)
 }
 
-pub fn sweep(log: &Log, effort: Effort, now: Millis) -> Result<u64> {
+/// Unless it is to take `everything` that has expired, it leaves runs that have little to give.
+pub fn sweep(log: &Log, effort: Effort, everything: bool, now: Millis) -> Result<u64> {
+    let due: fn(&Run) -> Millis = if everything { |run| run.due } else { |run| run.ripe };
+    check_cap(log, 0)?;
     let rows = log.storage.config.sweep_step;
-    match edit(log, effort, |edit| edit.sweep(now, rows)) {
+    match edit(log, effort, |edit| edit.sweep(now, due, rows)) {
         Err(Error::Full) => {
-            let sweep = || edit(log, effort, |edit| edit.sweep(now, rows.min(1_000)));
+            let sweep = || edit(log, effort, |edit| edit.sweep(now, due, rows.min(1_000)));
             log.storage.files.ballast.lend_all(sweep)
         }
         swept => swept,
     }
 }
 
-/// Gives the archive's free pages back to the filesystem.
-pub fn compact(log: &Log) -> Result<()> {
+/// Leaves no bytes of a removed record in the pages that are in use.
+pub fn renew_shared_pages(log: &Log) -> Result<()> {
+    let mut next = Some(0);
+    while let Some(from) = next {
+        let renew = || edit(log, Effort::Thorough, |edit| edit.renew_shared_pages(from));
+        next = match renew() {
+            Err(Error::Full) => log.storage.files.ballast.lend_all(renew),
+            renewed => renewed,
+        }?;
+        // Callers go on meanwhile, and would fill the journal.
+        flush_sealed(log)?;
+    }
+    Ok(())
+}
+
+/// Gives the archive's free pages back to the filesystem. `then` runs before calls go on.
+pub fn compact(log: &Log, then: fn(&Archive) -> Result<()>) -> Result<()> {
     let Storage { files, archive, config, .. } = &log.storage;
     files.check_present()?;
     log.without_snapshot(|replica| {
-        // A new commit sends every other handle to the append lock, where it drops its snapshot.
-        let ((), generation) = archive.edit(&replica.catalog, true, |_| Ok(()))?;
-        files.head.publish_generation(generation)?;
+        // Word of a new commit sends every other handle to the append lock, where it drops its
+        // snapshot. The next session finds that there was none, and takes that back.
+        files.head.publish_generation(replica.catalog.meta.generation + 1)?;
         let head = Head::new(files.disk.open(names::IDENTITY)?, files.identity.seed());
         let entropy = config.options.entropy.clone();
-        archive.compact(Arc::new(move || drop(head.publish_activity(entropy.draw()))))
+        archive.compact(Arc::new(move || drop(head.publish_activity(entropy.draw()))))?;
+        then(archive)
     })
 }
 

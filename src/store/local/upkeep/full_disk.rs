@@ -30,7 +30,8 @@ impl LastResort {
         if self.heaviest.saturating_sub(weight) < worthwhile && now < self.retry_at {
             return false;
         }
-        let is_done = log.storage.files.ballast.lend_all(|| edits::compact(log)).is_ok();
+        let is_done =
+            log.storage.files.ballast.lend_all(|| edits::compact(log, |_| Ok(()))).is_ok();
         let retry_at = if is_done { NEVER } else { now.saturating_add(RETRY_AFTER) };
         *self = Self { heaviest: weight, retry_at };
         is_done

@@ -1,14 +1,17 @@
 //! Upkeep in bounded steps: seal, flush, sweep, and let go of an idle snapshot.
 
+mod dormancy;
 mod edits;
 mod full_disk;
 mod schedule;
 
 use std::time::{Duration, Instant};
 
-pub use self::edits::{flush_all, flush_sealed};
+use self::dormancy::Dormancy;
+pub use self::edits::{flush_all, flush_sealed, relieve};
 use self::full_disk::LastResort;
 use self::schedule::{TICK, flush_due, forgetting_due, seal_due, sweep_due};
+use super::archive::Archive;
 use super::log::Log;
 use crate::error::{Error, Result};
 use crate::proto::{Millis, NEVER};
@@ -17,7 +20,7 @@ use crate::store::{Effort, Progress};
 /// Other processes and a laptop's sleep can make work due without a word.
 const LONGEST_REST: Millis = 60_000;
 /// How long to leave the work to another process that is already at it.
-const YIELD: Duration = Duration::from_millis(5);
+const YIELD: Millis = 5;
 
 /// The most doubts that one step forgets, since callers wait meanwhile.
 const FORGET_STEP: usize = 256;
@@ -28,6 +31,7 @@ pub struct Upkeep {
     /// When a segment was last sealed before it was full.
     last_seal: Millis,
     last_resort: LastResort,
+    dormancy: Option<Dormancy>,
 }
 
 impl Upkeep {
@@ -36,7 +40,41 @@ impl Upkeep {
             log.storage.files.check_writable()?;
         } else if log.storage.files.disk.is_read_only() {
             return Ok(Progress { swept: 0, rest: self.rest(log, effort, NEVER) });
+        } else if self.is_idle(log) {
+            let (head, now) = (log.storage.files.head.read()?, log.now()?);
+            let dormancy = self.dormancy.take();
+            if let Some(dormancy) = dormancy.or_else(|| Dormancy::begin(&log.replica(), head, now))
+            {
+                let rest = dormancy.rest(head, now);
+                self.dormancy = Some(dormancy);
+                return self.doze(log, effort, rest);
+            }
         }
+        self.dormancy = None;
+        let (swept, due_in) = self.step(log, effort)?;
+        Ok(Progress { swept, rest: self.rest(log, effort, due_in) })
+    }
+
+    /// A step of a dormant handle, which is to look in after `rest`.
+    fn doze(&mut self, log: &Log, effort: Effort, mut rest: Millis) -> Result<Progress> {
+        let mut swept = 0;
+        if rest == 0 && effort == Effort::Routine {
+            let stepped = self.step(log, effort);
+            // Catching up counts as a use.
+            log.storage.demand.take_use();
+            (swept, rest) = stepped?;
+            if rest <= YIELD {
+                return Ok(Progress { swept, rest: Duration::from_millis(rest) });
+            }
+            let (head, now) = (log.storage.files.head.read()?, log.now()?);
+            self.dormancy = Some(Dormancy::looked_in(head, now, now.saturating_add(rest)));
+        }
+        log.release_replica();
+        Ok(Progress { swept, rest: Duration::from_millis(rest.clamp(TICK, LONGEST_REST)) })
+    }
+
+    /// Gives the number of keys that it swept, and the time until the next step is due.
+    fn step(&mut self, log: &Log, effort: Effort) -> Result<(u64, Millis)> {
         let lacks_room = log.storage.demand.take_lack_of_room();
         let head = log.storage.files.head.read()?;
         if !log.replica().has_seen(head) {
@@ -57,7 +95,7 @@ impl Upkeep {
         }
         let swept = match self.flush_and_sweep(log, effort, now, lacks_room) {
             Err(Error::Busy) if effort != Effort::Thorough => {
-                return Ok(Progress { swept: forgotten, rest: YIELD });
+                return Ok((forgotten, YIELD));
             }
             swept => swept? + forgotten,
         };
@@ -72,8 +110,7 @@ impl Upkeep {
         } else if effort == Effort::Routine {
             due = due.min(seal_due(&replica, self.last_seal, effort, false));
         }
-        drop(replica);
-        Ok(Progress { swept, rest: self.rest(log, effort, due.saturating_sub(now)) })
+        Ok((swept, due.saturating_sub(now)))
     }
 
     /// Lets go of what an idle handle does not need, and gives the time until the next step.
@@ -88,8 +125,10 @@ impl Upkeep {
     pub fn compact(&mut self, log: &Log) -> Result<()> {
         log.storage.files.check_writable()?;
         flush_all(log)?;
-        edits::compact(log)?;
-        if log.replica().pending.unheld_weight == 0 {
+        log.append(|session| session.wipe_flushed())?;
+        edits::renew_shared_pages(log)?;
+        edits::compact(log, Archive::wipe_free_pages)?;
+        if log.replica().burden().unheld_weight == 0 {
             log.while_locked(|| log.storage.files.ballast.give_up_reserve())?;
         }
         self.last_resort = LastResort::default();
@@ -108,8 +147,9 @@ impl Upkeep {
         // A sweep goes ahead after a failed flush, since it may make the room that the flush lacks.
         let is_urgent =
             effort == Effort::Routine && (lacks_room || matches!(flushed, Err(Error::Full)));
-        let due = sweep_due(&log.replica(), if is_urgent { Effort::Thorough } else { effort });
-        let swept = if due <= now { edits::sweep(log, effort, now) } else { Ok(0) };
+        let urgency = if is_urgent { Effort::Thorough } else { effort };
+        let (due, everything) = (sweep_due(&log.replica(), urgency), urgency == Effort::Thorough);
+        let swept = if due <= now { edits::sweep(log, effort, everything, now) } else { Ok(0) };
         if flushed.is_ok() && matches!(swept, Ok(0)) && log.storage.demand.take_lack_of_reserve() {
             // The room for it may be inside the ledger's own files.
             log.append(|session| session.shrink_flushed())?;
@@ -118,7 +158,11 @@ impl Upkeep {
         match (flushed, swept) {
             (_, Err(Error::Busy)) => Err(Error::Busy),
             (Err(Error::Full), Ok(swept @ 1..)) => Ok(swept),
-            (Err(Error::Full), Ok(0)) if self.last_resort.compact(log, now) => Ok(0),
+            (Err(Error::Full), Ok(0)) | (_, Err(Error::Full))
+                if self.last_resort.compact(log, now) =>
+            {
+                Ok(0)
+            }
             (flushed, swept) => Ok(flushed? + swept?),
         }
     }

@@ -16,10 +16,10 @@ fn routine_due(garbage_at: Millis, retention: Millis) -> Millis {
 }
 
 pub fn sweep_due(replica: &Replica, effort: Effort) -> Millis {
-    let due = replica.catalog.meta.classes.iter().map(|class| match effort {
+    let due = replica.catalog.runs().iter().map(|run| match effort {
         Effort::Minimal => NEVER,
-        Effort::Routine => routine_due(class.due, class.shortest_retention()),
-        Effort::Thorough => class.due,
+        Effort::Routine => routine_due(run.ripe, run.shortest_retention()),
+        Effort::Thorough => run.due,
     });
     due.min().unwrap_or(NEVER)
 }
@@ -27,8 +27,8 @@ pub fn sweep_due(replica: &Replica, effort: Effort) -> Millis {
 pub fn forgetting_due(replica: &Replica, effort: Effort) -> Millis {
     match effort {
         Effort::Minimal => NEVER,
-        Effort::Routine => routine_due(replica.pending.next_expiry(), 0),
-        Effort::Thorough => replica.pending.next_expiry(),
+        Effort::Routine => routine_due(replica.next_forgetting(), 0),
+        Effort::Thorough => replica.next_forgetting(),
     }
 }
 

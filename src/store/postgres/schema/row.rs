@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
-use crate::proto::{Lane, Millis, NEVER, NameRef, Record, State};
+use crate::proto::{Millis, NEVER, NameRef, QueuePlace, Record, State};
 use crate::store::postgres::client::{Fault, Query};
 
 /// Like the byte that ends a scope's segment, UTF-8 never uses it. So ids never collide, and
@@ -165,7 +165,9 @@ pub(crate) struct Filing<'a> {
 impl<'a> Filing<'a> {
     pub(crate) fn of(record: &Record<'a>) -> Self {
         let ticket = record.hold().map(|hold| hold.ticket);
-        let due = record.lane().map(|(Lane::Waiting { due } | Lane::Started { due, .. })| due);
+        let due = record
+            .queue_place()
+            .map(|(QueuePlace::Waiting { due } | QueuePlace::Started { due, .. })| due);
         let (expires, is_mark) = (record.expires(), record.name.is_mark());
         Self {
             expires: (record.is_settled() || expires != NEVER).then(|| column(expires)),

@@ -128,7 +128,7 @@ impl Drafter<'_> {
             Write::Delete(mark) => (None, Row::default(), mark),
             Write::Put(record) => {
                 let mut place = 0;
-                if record.lane().is_some() || matches!(answer, Ok(Answer::Granted(_))) {
+                if record.queue_place().is_some() || matches!(answer, Ok(Answer::Granted(_))) {
                     place = number.unwrap_or(0);
                     draft.is_void |= number.is_none();
                     draft.draws += 1;
@@ -212,8 +212,9 @@ impl Drafter<'_> {
                 continue;
             }
             let lives = |holder| Ok::<_, Infallible>(self.link.lives(holder, row));
-            let lane =
-                record.lane().filter(|&lane| selection.selects(lane, self.now, lives) == Ok(true));
+            let lane = record
+                .queue_place()
+                .filter(|&lane| selection.selects(lane, self.now, lives) == Ok(true));
             picked.extend(lane.map(|lane| (lane.rank(), row.place, record.name)));
         }
         picked.sort_unstable_by_key(|&(rank, place, _)| (rank, place));
