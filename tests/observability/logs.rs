@@ -92,6 +92,7 @@ fn only_an_attempt_that_is_dropped_unsettled_is_warned_of() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows lets nobody rename an open ledger's files")]
 fn a_janitors_error_is_warned_of_without_its_keys() {
     listen();
     let scratch = Scratch::new();

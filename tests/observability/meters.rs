@@ -136,6 +136,7 @@ fn keys_swept_by_hand_are_counted() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows lets nobody rename an open ledger's files")]
 fn the_janitors_sweeps_and_errors_are_counted() {
     let meters = Meters::in_background();
     let ledger = Ledger::temporary().unwrap();
