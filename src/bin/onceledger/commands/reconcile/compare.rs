@@ -22,8 +22,8 @@ struct Listed {
     completions: u64,
     /// How many scopes have done its work, or may have.
     claimants: u64,
-    /// The last of its keys in the ledger. Nested scopes can each have one.
-    here: Option<Here>,
+    /// The last of its keys in the ledger, if a difference will need it.
+    here: Option<Box<Here>>,
 }
 
 pub struct Comparison<'a, 'r> {
@@ -41,10 +41,10 @@ impl Comparison<'_, '_> {
             match side? {
                 Side::There(row) => self.add_row(&mut file, row),
                 Side::Here(here) => {
-                    let mut listed = file.get_mut(&here.id);
+                    let mut listed = file.get_mut(&here.id).map(Box::as_mut);
                     self.add_key(&here, listed.as_deref_mut())?;
-                    if let Some(listed) = listed {
-                        listed.here = Some(here);
+                    if let Some(listed) = listed.filter(|it| it.claimants == 0 || it.times > 1) {
+                        listed.here = Some(Box::new(here));
                     }
                 }
             }
@@ -63,7 +63,7 @@ impl Comparison<'_, '_> {
         Ok(())
     }
 
-    fn add_row(&self, file: &mut HashMap<String, Listed>, row: There) {
+    fn add_row(&self, file: &mut HashMap<String, Box<Listed>>, row: There) {
         let id = self.columns.id(&row.key).into_owned();
         if let Some(listed) = file.get_mut(&id) {
             listed.times += 1;
@@ -78,7 +78,8 @@ impl Comparison<'_, '_> {
             claimants: 0,
             here: None,
         };
-        file.insert(id, listed);
+        // A table has many empty slots, and twice as many while it grows, so they are kept small.
+        file.insert(id, Box::new(listed));
     }
 
     /// The period limits what the file must have. What it does have counts whenever it was

@@ -15,7 +15,7 @@ use crate::input::Place;
 
 /// Each can be an open file, and macOS allows 256 of those by default.
 pub const SHARDS: u64 = 128;
-const IN_MEMORY: usize = 128 << 10;
+const IN_MEMORY: usize = 32 << 10;
 
 /// A row of the file.
 #[derive(Encode, Decode)]
