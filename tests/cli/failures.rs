@@ -89,8 +89,15 @@ fn retry_failures_reruns_the_row_that_failed_in_an_outage_and_no_other() {
 
 #[test]
 fn retry_failures_never_reruns_a_kill_or_a_timeout() {
-    let endings =
-        ["exit 28", "exit 124", "sh -c 'kill $$'; exit", "exit 162", "exit 247", "kill -9 $$"];
+    let endings = [
+        "exit 28",
+        "exit 70",
+        "exit 124",
+        "sh -c 'kill $$'; exit",
+        "exit 162",
+        "exit 247",
+        "kill -9 $$",
+    ];
     for ending in endings {
         for first_flags in ["", "--retry-failures"] {
             let site = Site::new();
@@ -102,6 +109,20 @@ fn retry_failures_never_reruns_a_kill_or_a_timeout() {
             assert_eq!(site.effects().len(), 3, "{ending}");
         }
     }
+}
+
+#[test]
+fn a_key_in_doubt_never_asks_to_be_tried_again() {
+    let site = Site::new();
+    let run = |flags: &str, status: &str| {
+        site.write("status", status);
+        site.script(&format!("run --key k {flags}"), "echo k >> effects; exit $(cat status)")
+    };
+    run("", "1").exits(1);
+    run("--retry-failures", "75").exits(70).says("in doubt");
+    run("", "0").exits(70).says("in doubt");
+    assert_eq!(site.effects().len(), 2);
+    run("--retry-failures", "0").exits(0);
 }
 
 #[test]

@@ -53,7 +53,7 @@ impl Run {
             Standing::Completed(stored) => self.replay(&scope, &stored, Exit::OK, &echo),
             Standing::Refused(stored) => self.replay(&scope, &stored, Exit::FAILED, &echo),
             Standing::Failed(failure) => {
-                replay_transcript(failure, &echo).inspect(|_| mention_doubt(&name))
+                replay_transcript(failure, &echo).and_then(|exit| exit_in_doubt(exit, &name))
             }
             Standing::InProgress(status) => Err(Exit::IN_PROGRESS.because(format_args!(
                 "{name} is taken ({} for {}); try again later, or add --wait",
@@ -117,20 +117,24 @@ fn exit_after(performed: &Performed, name: &str) -> Result {
     match performed.ending {
         Ending::Done => Ok(Exit::OK),
         Ending::Refused(code) | Ending::Released(code) => Ok(Exit(code)),
-        Ending::InDoubt(code) => {
-            mention_doubt(name);
-            Ok(Exit(code))
-        }
+        Ending::InDoubt(code) => exit_in_doubt(Exit(code), name),
         Ending::Killed(status) => Err(Exit::IN_DOUBT
             .because(format_args!("the command was killed ({status}), so {name} is in doubt"))),
     }
 }
 
-/// Only a person is told. A program gets the command's own output, and nothing else.
-fn mention_doubt(name: &str) {
+/// Only a person is told. A program gets the command's own output and status, unless that status
+/// would have it try again for ever.
+fn exit_in_doubt(exit: Exit, name: &str) -> Result {
+    if exit == Exit::RELEASED {
+        return Err(Exit::IN_DOUBT.because(format_args!(
+            "the last attempt did nothing, but {name} is in doubt from an earlier one; {ADVICE}"
+        )));
+    }
     if io::stderr().is_terminal() {
         output::note(format_args!("the command failed, so {name} is in doubt; {ADVICE}"));
     }
+    Ok(exit)
 }
 
 fn replay_transcript(transcript: Transcript, echo: &Echo) -> Result {

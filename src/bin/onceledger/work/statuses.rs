@@ -56,9 +56,11 @@ impl StatusRules {
 fn is_kill_or_timeout(code: i32) -> bool {
     const CURL_TIMED_OUT: i32 = 28;
     const TIMEOUT_EXPIRED: i32 = 124;
+    // A `onceledger` inside the command exits so when its own key is in doubt.
+    const IN_DOUBT: i32 = Exit::IN_DOUBT.0;
     // A shell reports a child that a signal killed as 128 plus the signal. A Python script that
     // passes on its child's code gives 256 less the signal. 255 is left out, as a common error.
-    matches!(code, CURL_TIMED_OUT | TIMEOUT_EXPIRED | 129..=254)
+    matches!(code, CURL_TIMED_OUT | TIMEOUT_EXPIRED | IN_DOUBT | 129..=254)
 }
 
 fn parse_refusal(text: &str) -> Result<i32, &'static str> {
