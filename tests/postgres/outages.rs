@@ -185,6 +185,9 @@ fn work_runs_once_through_crashes_of_a_server_that_commits_lazily() {
     server.write("data/postgresql.auto.conf", "synchronous_commit = off\nwal_writer_delay = 10s");
     server.start();
     let handles = [(); 2].map(|()| patient().connect(server.url("s")).unwrap());
+    server.crash();
+    server.start();
+    assert_eq!(server.sql("SELECT count(*) FROM s.leases"), "2");
     race_through(4, &handles, || {
         server.crash();
         server.start();

@@ -32,6 +32,8 @@ pub(super) struct Lease {
 
 /// What the server says of a handle and of the time.
 struct Standing {
+    /// Whether the handle has a row among the leases.
+    is_listed: bool,
     heard: i64,
     clock: ServerClock,
     /// Whether the server has had an outage, and no handle has renewed since.
@@ -85,7 +87,12 @@ impl Lease {
         }
         let clock =
             ServerClock { wall: row.try_get(2)?, skew: row.try_get(3)?, vouched: row.try_get(4)? };
-        Ok(Standing { heard, clock, is_recovering: row.try_get(5)? })
+        Ok(Standing {
+            is_listed: has_heard.is_some(),
+            heard,
+            clock,
+            is_recovering: row.try_get(5)?,
+        })
     }
 
     /// A new handle cannot tell a gap in time from a step of the server's clock. If a handle that
@@ -108,11 +115,11 @@ impl Lease {
     }
 
     /// It touches no key, and waits for neither the disk nor a standby. If a crash undoes it, that
-    /// crash begins every lease anew.
+    /// crash begins every lease anew. Only the first must be durable, or there would be no lease.
     pub(super) fn renew(&self, connection: &mut Connection, time: &Time) -> Result<(), Fault> {
         let asked = Moment::now();
         // Behind a pooler, the server can change under a connection, so this checks each time.
-        let Standing { heard, clock, is_recovering } = self.standing(connection)?;
+        let Standing { is_listed, heard, clock, is_recovering } = self.standing(connection)?;
         let skew = time.skew_for(clock, asked);
         if skew != clock.skew {
             let correct =
@@ -130,11 +137,12 @@ impl Lease {
             INSERT INTO @.leases VALUES ($1, $2, $3, $4, pg_backend_pid())
             ON CONFLICT (owner) DO UPDATE SET backend = excluded.backend,
                 renewed = greatest(leases.renewed, $2), heard = greatest(leases.heard, $4)
-            RETURNING set_config('synchronous_commit', 'off', true)",
+            RETURNING CASE WHEN $6 THEN set_config('synchronous_commit', 'off', true) END",
         );
         let renewal = renewal.bind(self.owner).bind(time.estimate());
         let length = column(millis(self.length));
-        connection.transact(renewal.bind(length).bind(heard).bind(is_recovering))?;
+        connection
+            .transact(renewal.bind(length).bind(heard).bind(is_recovering).bind(is_listed))?;
         *self.renewed.lock() = Some(asked);
         Ok(())
     }
