@@ -6,6 +6,8 @@
 mod server;
 mod support;
 
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -156,12 +158,42 @@ fn main() {
     }
 
     let runtime = Runtime::new().unwrap();
-    let connect = |_| Task::ByHand(Arc::new(runtime.block_on(ByHand::connect(server.port))));
-    let (by_hand, ledger): (Vec<_>, _) =
-        ((0..64).map(connect).collect(), vec![Task::Ledger(scope); 64]);
-    compare(
-        "64 tasks",
-        || on_tasks(&runtime, &by_hand, &fresh),
-        || on_tasks(&runtime, &ledger, &fresh),
-    );
+    for (label, port) in
+        [("64 tasks", server.port), ("64 tasks, 1 ms each way", far_from(server.port))]
+    {
+        let connect = |_| Task::ByHand(Arc::new(runtime.block_on(ByHand::connect(port))));
+        let scope = Ledger::connect(server::url_at(port, "onceledger")).unwrap().scope("charges");
+        let (by_hand, ledger): (Vec<_>, _) =
+            ((0..64).map(connect).collect(), vec![Task::Ledger(scope); 64]);
+        compare(
+            label,
+            || on_tasks(&runtime, &by_hand, &fresh),
+            || on_tasks(&runtime, &ledger, &fresh),
+        );
+    }
+}
+
+/// A port that leads to `port`, with a delay of 1 ms in each direction.
+fn far_from(port: u16) -> u16 {
+    fn carry(mut from: TcpStream, mut to: TcpStream) -> std::io::Result<()> {
+        to.set_nodelay(true)?;
+        let mut bytes = vec![0; 1 << 18];
+        while let length @ 1.. = from.read(&mut bytes)? {
+            std::thread::sleep(Duration::from_millis(1));
+            to.write_all(&bytes[..length])?;
+        }
+        to.shutdown(Shutdown::Write)
+    }
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let near = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for client in listener.incoming().map(Result::unwrap) {
+            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let back = (server.try_clone().unwrap(), client.try_clone().unwrap());
+            for (from, to) in [(client, server), back] {
+                std::thread::spawn(move || carry(from, to));
+            }
+        }
+    });
+    near
 }

@@ -122,7 +122,7 @@ fn lanes(short: &Scope, many: &Scope, blocked: &Scope) {
     let fresh = Fresh::default();
     fresh.take(1 << 40);
     let in_lanes = |scope: &Scope, items: u64, lanes: u64| {
-        let request = |n| {
+        let request = |n: u64| {
             Request::new(Fingerprint::NONE, Payload::raw([7; REQUEST_BYTES]))
                 .in_lane((n % lanes).to_string())
         };

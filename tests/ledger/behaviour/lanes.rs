@@ -31,7 +31,7 @@ fn an_item_that_is_taken_delayed_or_in_doubt_holds_its_own_lane_and_no_other() {
     accept(scope, &["a1", "a2", "b1", "b2", "a3"]);
     accept(&scope.scope("inner"), &["a9"]);
     let [a1, b1] = take(scope, ["a1", "b1"]);
-    take(&scope.scope("inner"), ["a9"]);
+    drop(take(&scope.scope("inner"), ["a9"]));
     take(peer, []);
 
     a1.release().unwrap();
@@ -47,7 +47,7 @@ fn an_item_that_is_taken_delayed_or_in_doubt_holds_its_own_lane_and_no_other() {
 
     scope.take_doubt("a1").unwrap().unwrap().complete(&()).unwrap();
     accept(peer, &["b3"]);
-    take(scope, ["a2", "b3"]);
+    drop(take(scope, ["a2", "b3"]));
 }
 
 #[test]
@@ -56,12 +56,12 @@ fn a_doubt_that_is_retried_set_aside_or_forgotten_keeps_the_order() {
     let scope = rig.scope.retry_doubts(2).forget_doubts_after(9 * HOUR);
     accept(&scope, &["a1", "a2"]);
     for _ in 0..2 {
-        take(&scope, ["a1"]);
+        drop(take(&scope, ["a1"]));
     }
     take(&scope, []);
     rig.clock.advance(9 * HOUR);
     rig.ledger.sweep().unwrap();
-    take(&scope, ["a2"]);
+    drop(take(&scope, ["a2"]));
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn racing_handles_take_each_lane_in_order_and_one_at_a_time() {
         for lane in ["a", "b"] {
             let (sender, taker, done) = (rig.peer(), rig.peer(), &done);
             threads.spawn(move || {
-                (0..ITEMS).for_each(|n| accept(&sender, &[&format!("{lane}{n:02}")]))
+                (0..ITEMS).for_each(|n| accept(&sender, &[&format!("{lane}{n:02}")]));
             });
             threads.spawn(move || {
                 crate::support::eventually("every item is taken", || {
@@ -120,7 +120,7 @@ fn only_a_waiting_item_can_be_cancelled_and_no_duplicate_brings_it_back() {
     }
     assert!(matches!(scope.accept("a3", ANY), Ok(Acceptance::Duplicate(_))));
     a2.complete(&()).unwrap();
-    take(scope, ["a4"]);
+    drop(take(scope, ["a4"]));
     assert_eq!(state(scope, "a3"), Some(State::Refused));
 }
 
@@ -133,7 +133,7 @@ fn a_release_can_name_its_delay() {
     rig.clock.advance((5 * HOUR).saturating_sub(MILLI));
     take(&rig.scope, []);
     rig.clock.advance(MILLI);
-    take(&rig.scope, ["k"]);
+    drop(take(&rig.scope, ["k"]));
 }
 
 #[test]
