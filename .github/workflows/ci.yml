@@ -38,6 +38,6 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo test --locked --no-fail-fast --features cli,http,metrics
-      - run: cargo run --locked --example desktop
+      - run: cargo test --locked --no-fail-fast --features cli,http,metrics,reqwest
+      - run: cargo run --locked --features reqwest --example desktop
       - run: cargo check --locked --features cli,postgres

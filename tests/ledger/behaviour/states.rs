@@ -198,7 +198,9 @@ fn draining_refuses_new_claims_and_waits_for_holders() {
     granted(rig.scope.claim("done", ANY)).complete(&1).unwrap();
     let attempt = granted(rig.scope.claim("held", ANY));
 
+    assert!(!rig.ledger.is_draining());
     assert_eq!(rig.ledger.drain(Duration::ZERO), 1);
+    assert!(rig.ledger.is_draining());
     assert!(matches!(rig.scope.claim("new", ANY), Err(Error::Draining)));
     assert_eq!(replayed::<u8>(rig.scope.claim("done", ANY)), 1);
     std::thread::scope(|threads| {
