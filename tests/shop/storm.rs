@@ -16,6 +16,8 @@ use crate::{database_url, shop, world};
 
 const ORDERS: u32 = 2_000;
 const KILLS: u32 = 50;
+/// How many clients may be left waiting from earlier lives. Many more would only swamp the shop.
+const BACKLOG: u32 = 100;
 
 fn is_declined(order: u32) -> bool {
     order % 100 == 99
@@ -73,7 +75,8 @@ fn every_order_is_charged_once_and_nobody_intervenes() {
     for life in 0..=KILLS {
         drop(service.take());
         assert_eq!(service.insert(Peer::start(&arguments)).hear().unwrap(), "listening");
-        let enough = answered.load(Ordering::SeqCst) + dice.u32(5..30);
+        let backlog = u32::try_from(clients.len()).unwrap().saturating_sub(BACKLOG);
+        let enough = backlog.max(answered.load(Ordering::SeqCst) + dice.u32(5..30));
         for order in (0..ORDERS).filter(|order| order % KILLS == life) {
             for _ in 0..=u32::from(dice.u8(..5) == 0) {
                 let (placing, answered) =
@@ -84,15 +87,14 @@ fn every_order_is_charged_once_and_nobody_intervenes() {
             }
         }
         if life < KILLS {
-            eventually("some are answered", || {
-                answered.load(Ordering::SeqCst) >= enough.min(ORDERS)
-            });
+            eventually("some are answered", || answered.load(Ordering::SeqCst) >= enough);
         }
         if life == KILLS / 2 {
             database.crash();
             std::thread::sleep(Duration::from_secs(1));
             database.start();
-            let enough = answered.load(Ordering::SeqCst) + 1;
+            let enough =
+                (answered.load(Ordering::SeqCst) + 1).min(clients.len().try_into().unwrap());
             eventually("the shop recovers", || answered.load(Ordering::SeqCst) >= enough);
         }
     }
