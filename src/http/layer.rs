@@ -150,7 +150,7 @@ impl IdempotencyLayer {
     }
 
     /// The fields of a JSON body that may change between retries, named as for
-    /// [`Fingerprint::of_json_without`].
+    /// [`Fingerprint::of_json_without`](crate::Fingerprint::of_json_without).
     pub fn ignore_json_fields(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with(|options| options.ignored_fields = fields.into_iter().map(Into::into).collect())
     }
