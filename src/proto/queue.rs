@@ -58,6 +58,7 @@ impl Selection {
     }
 }
 
+#[cfg(feature = "postgres")]
 impl QueuePlace {
     /// Selected items are taken in the order of this, and then in the order that they were written.
     pub(crate) fn rank(self) -> Option<Millis> {
