@@ -78,13 +78,19 @@ impl Directory {
         Ok(directory)
     }
 
-    fn adopt(&self, name: &str, file: io::Result<fs::File>) -> io::Result<Box<dyn File>> {
+    /// Refuses a file that is not the one which had this name before.
+    fn recognise(&self, name: &str, file: io::Result<fs::File>) -> io::Result<fs::File> {
         let path = self.path.join(name);
         let file = file.map_err(|error| naming(&path, error))?;
         let id = platform::id_of(&file, &path)?;
         if *self.known.lock().entry(name.to_owned()).or_insert_with(|| Clone::clone(&id)) != id {
             return Err(naming(&path, io::ErrorKind::NotFound.into()));
         }
+        Ok(file)
+    }
+
+    fn adopt(&self, name: &str, file: io::Result<fs::File>) -> io::Result<Box<dyn File>> {
+        let file = self.recognise(name, file)?;
         Ok(Box::new(RealFile { locks: Locks::new(&file)?, file: FileBackend::new(file) }))
     }
 }
@@ -145,6 +151,21 @@ impl Disk for Directory {
         } else {
             Whereabouts::Gone
         })
+    }
+
+    #[cfg(target_os = "linux")]
+    fn punch_holes(&self, name: &str, holes: &[std::ops::Range<u64>]) -> io::Result<bool> {
+        use rustix::fs::{FallocateFlags, fallocate};
+
+        let file = self.recognise(name, self.folder.open_file(name, true))?;
+        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        match holes
+            .iter()
+            .try_for_each(|hole| fallocate(&file, flags, hole.start, hole.end - hole.start))
+        {
+            Err(rustix::io::Errno::OPNOTSUPP) => Ok(false),
+            punched => Ok(punched.map(|()| true)?),
+        }
     }
 
     fn usage(&self) -> io::Result<u64> {

@@ -1,7 +1,7 @@
 //! What the engine asks of a directory and of its files.
 
 use std::io;
-use std::ops::Bound;
+use std::ops::{Bound, Range};
 use std::path::Path;
 use std::time::Duration;
 
@@ -30,6 +30,11 @@ pub(crate) trait Disk: Send + Sync {
     fn whereabouts(&self, name: &str) -> io::Result<Whereabouts>;
     fn is_read_only(&self) -> bool {
         false
+    }
+    /// Gives back the space of these parts of a file, which then read as zeros. False if the
+    /// filesystem cannot do that.
+    fn punch_holes(&self, _name: &str, _holes: &[Range<u64>]) -> io::Result<bool> {
+        Ok(false)
     }
     /// The space that the ledger's files take.
     fn usage(&self) -> io::Result<u64>;

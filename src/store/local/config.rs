@@ -16,6 +16,8 @@ pub(crate) struct Config {
     pub longest_backlog: u64,
     /// About how many records one step of a sweep removes.
     pub sweep_step: u64,
+    /// The weight of an archive that can be compacted in a moment, with every caller waiting.
+    pub small_archive: u64,
     /// Tests narrow the hash, to make collisions common.
     pub hash_mask: u64,
 }
@@ -31,6 +33,7 @@ impl Config {
             idle_after: Duration::from_millis(500),
             longest_backlog: 8 << 20,
             sweep_step: 50_000,
+            small_archive: 32 << 20,
             hash_mask: u64::MAX,
         }
     }

@@ -19,6 +19,7 @@ pub fn verify(log: &Log) -> Result<Verification> {
     report.note(check_identity(files))?;
 
     let archive = Archive::new(files.disk.clone(), files.identity, config);
+    report.note(archive.show_snapshots())?;
     let load = || {
         let journal = Journal::open(&*files.disk, files.identity)?;
         Replica::load(&journal, &archive, config, files.head.read()?.synced)

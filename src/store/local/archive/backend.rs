@@ -9,6 +9,7 @@ use std::{fmt, io};
 
 use redb::{BackendError, StorageBackend};
 
+use super::free_pages::Diversion;
 use crate::disk::{File, Patience, Sharing};
 use crate::error::{Error, Result};
 use crate::store::local::files::names::ARCHIVE;
@@ -105,6 +106,7 @@ pub(super) struct Backend {
     header_is_durable: AtomicBool,
     /// One failed read would stop redb for good, so salvage takes what it cannot read for zeros.
     pub is_salvaging: bool,
+    pub diversion: Option<Arc<Diversion>>,
     /// Called after each call to the disk.
     pub on_activity: Option<Arc<dyn Fn() + Send + Sync>>,
 }
@@ -121,6 +123,7 @@ impl Backend {
                 health: health.clone(),
                 header_is_durable: false.into(),
                 is_salvaging: false,
+                diversion: None,
                 on_activity: None,
             },
             health,
@@ -171,6 +174,9 @@ impl StorageBackend for Backend {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Io {
+        if self.diversion.as_ref().is_some_and(|diversion| diversion.read(offset, out)) {
+            return Ok(());
+        }
         match self.file.read(offset, out) {
             Err(_) if self.is_salvaging => {
                 out.fill(0);
@@ -193,6 +199,9 @@ impl StorageBackend for Backend {
             self.doubt_header();
         } else {
             self.watch(self.settle_header())?;
+        }
+        if self.diversion.as_ref().is_some_and(|diversion| diversion.write(offset, data)) {
+            return Ok(());
         }
         self.watch(self.file.write(offset, data))
     }

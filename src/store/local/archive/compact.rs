@@ -1,14 +1,14 @@
-//! Giving free pages back to the filesystem, and leaving nothing of a removed record in the file.
+//! Shortening the file, and leaving nothing of a removed record in the pages that are in use.
 
 use std::sync::Arc;
 
-use redb::{CompactionError, CompactionMode, Database, ReadableTable, TableDefinition};
+use redb::{CompactionError, CompactionMode, ReadableTable};
 
-use super::backend::{Contained, OrLedgerError, contain};
+use super::backend::{OrLedgerError, contain};
 use super::edit::Edit;
 use super::rows::{LEAF_HEADER, PAGE, Table};
 use super::{Archive, WRITER_CACHE, builder};
-use crate::disk::{File, Patience};
+use crate::disk::Patience;
 use crate::error::{Error, Result};
 
 /// How many bytes of blocks one step of [`Edit::renew_shared_pages`] reads, and rewrites.
@@ -72,36 +72,4 @@ impl Archive {
         }
         compacted
     }
-
-    /// Overwrites the few free pages that a compaction leaves.
-    pub fn wipe_free_pages(&self) -> Result<()> {
-        // Without a cache, redb writes each page out as soon as it begins the next.
-        let handle =
-            self.open(self.file()?, |backend| builder(0).create_with_backend(backend).ours())?;
-        let file = self.file()?;
-        match contain(&handle.health, || overwrite_free_pages(&handle.database, &*file)) {
-            // A page that the disk has no room for holds nothing.
-            Err(Error::Full) => Ok(()),
-            overwritten => overwritten,
-        }
-    }
-}
-
-/// redb does not say which pages are free, but it uses them all before it extends the file. So
-/// this fills pages with zeros until the file grows, and then takes that back.
-fn overwrite_free_pages(database: &Database, file: &dyn File) -> Result<()> {
-    const LAST_PAGES: u64 = 4;
-    let transaction = Contained::new(database.begin_write().ours()?);
-    let zeros = TableDefinition::<u64, &[u8]>::new("zeros");
-    let mut table = Contained::new(transaction.open_table(zeros).ours()?);
-    let (len, mut key, mut end) = (file.len()?, 0, u64::MAX);
-    while key < end {
-        table.insert(key, &[0; PAGE - LEAF_HEADER][..]).ours()?;
-        key += 1;
-        if file.len()? > len {
-            end = end.min(key + LAST_PAGES);
-        }
-    }
-    drop(table);
-    transaction.into_inner().abort().ours()
 }

@@ -49,6 +49,7 @@ impl Archive {
         let copy = Self {
             disk: self.disk.clone(),
             overlay: Some(Overlay::new(self.file()?)?),
+            pins: self.pins.clone(),
             reader: Mutex::default(),
             writer: Mutex::default(),
             compactor: Mutex::default(),

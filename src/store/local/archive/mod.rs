@@ -11,10 +11,12 @@ mod edit;
 mod filing;
 mod flush;
 mod format_1;
+mod free_pages;
 mod index;
 mod lists;
 mod migrate;
 mod pieces;
+mod pins;
 mod remains;
 mod rows;
 mod runs;
@@ -24,7 +26,7 @@ mod summary;
 mod sweep;
 mod verify;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -37,12 +39,13 @@ pub use self::edit::Edit;
 pub use self::filing::{Key, List, Reach, UNHELD};
 pub use self::index::Index;
 pub use self::lists::{Lists, View};
+use self::pins::Pins;
 pub use self::remains::Remains;
 use self::rows::Rows;
 pub use self::snapshot::Snapshot;
 pub use self::summary::Summary;
 use super::config::Config;
-use super::files::names::ARCHIVE;
+use super::files::names::{ARCHIVE, JOURNAL};
 use super::files::{Identity, open_required};
 use crate::disk::{Disk, File, Overlay};
 use crate::error::{Error, Result};
@@ -61,6 +64,7 @@ pub struct Archive {
     cache_size: usize,
     timeout: Duration,
     is_salvaging: bool,
+    pins: OnceLock<Arc<Pins>>,
     /// Stands in for the file, if changes are to stay in memory.
     overlay: Option<Overlay>,
     reader: Mutex<Option<Arc<Handle<ReadOnlyDatabase>>>>,
@@ -100,6 +104,7 @@ impl Archive {
             cache_size: config.cache_size,
             timeout: config.options.busy_timeout,
             is_salvaging: false,
+            pins: OnceLock::new(),
             overlay: None,
             reader: Mutex::default(),
             writer: Mutex::default(),
@@ -127,6 +132,17 @@ impl Archive {
     pub fn prepare_to_write(&self) -> Result<()> {
         *self.spare.lock() = Some(self.file()?);
         Ok(())
+    }
+
+    /// Lets every handle see which generations this one is reading from now on.
+    pub fn show_snapshots(&self) -> Result<()> {
+        let _ = self.pins.set(Pins::new(open_required(&*self.disk, JOURNAL[0])?));
+        Ok(())
+    }
+
+    /// Whether any handle has a snapshot from before `generation`.
+    pub fn is_read_before(&self, generation: u64) -> Result<bool> {
+        self.pins.get().map_or(Ok(false), |pins| pins.has_older_than(generation))
     }
 
     fn file(&self) -> Result<Box<dyn File>> {
@@ -217,7 +233,14 @@ impl Archive {
     ) -> Result<Arc<Snapshot>> {
         contain(&handle.health, || {
             let transaction = handle.database.begin_read().ours()?;
-            Snapshot::new(&transaction, handle.health.clone(), self.identity, known).map(Arc::new)
+            Snapshot::new(
+                &transaction,
+                handle.health.clone(),
+                self.identity,
+                known,
+                self.pins.get(),
+            )
+            .map(Arc::new)
         })
     }
 

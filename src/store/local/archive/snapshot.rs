@@ -10,6 +10,7 @@ use super::block::{Block, RecordBytes};
 use super::catalog::{Catalog, Meta, Place, Run};
 use super::filing::Key;
 use super::lists::{self, Counts, LISTS, ListTable, Listed};
+use super::pins::{Pin, Pins};
 use super::rows::{ReadTable, Rows, Table, decoded};
 use crate::error::{Error, Result};
 use crate::store::ScopeCounters;
@@ -24,6 +25,7 @@ pub struct Snapshot {
     lists: Contained<ListTable>,
     pub(super) rows: Rows,
     pub(super) health: Health,
+    _pin: Option<Pin>,
 }
 
 /// Refuses the first row of another ledger's archive, or a broken one.
@@ -53,6 +55,7 @@ impl Snapshot {
         health: Health,
         identity: Identity,
         known: Option<&Arc<Catalog>>,
+        pins: Option<&Arc<Pins>>,
     ) -> Result<Self> {
         let open = |table: Table| transaction.open_table(table.definition()).ours();
         let tables = Table::CURRENT.into_iter().map(open).collect::<Result<Vec<_>>>()?;
@@ -62,6 +65,7 @@ impl Snapshot {
         if meta.leftovers.is_some() && !identity.needs_migration {
             return Err(Error::damaged(ARCHIVE, "it is from before the end of a migration"));
         }
+        let pin = pins.map(|pins| pins.pin(meta.generation)).transpose()?;
         let catalog = match known {
             Some(known) if known.meta.generation == meta.generation && known.meta.id == meta.id => {
                 known.clone()
@@ -72,7 +76,7 @@ impl Snapshot {
             }
         };
         let lists = Contained::new(transaction.open_table(LISTS).ours()?);
-        Ok(Self { catalog, last_block: Mutex::default(), tables, lists, rows, health })
+        Ok(Self { catalog, last_block: Mutex::default(), tables, lists, rows, health, _pin: pin })
     }
 
     fn table(&self, table: Table) -> &ReadTable {

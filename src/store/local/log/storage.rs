@@ -22,6 +22,7 @@ impl Storage {
     pub(super) fn open(files: Files, config: Config) -> Result<Self> {
         let archive = Archive::new(files.disk.clone(), files.identity, &config);
         archive.prepare_to_write()?;
+        archive.show_snapshots()?;
         Ok(Self {
             owner: head::new_owner(&config.options.entropy),
             journal: Journal::open(&*files.disk, files.identity)?,

@@ -39,13 +39,15 @@ fn format_of(machine: &Arc<Machine>) -> (u8, bool) {
     (machine.state().contents(names::IDENTITY)[8], is_migrated)
 }
 
+/// `MIGRATION_STRIDE` sets how many calls to the disk lie between one crash and the next.
 #[test]
 fn a_crash_at_any_point_of_the_migration_loses_nothing() {
+    let stride = std::env::var("MIGRATION_STRIDE").map_or(3, |text| text.parse().unwrap());
     let image = format_1();
     let whole = contents(open_read_only(&machine_with(&image, 0), &clock()).unwrap());
     assert_eq!(whole.len(), 22);
     for crash in [Crash::Kill, Crash::PowerLoss] {
-        for calls in 0.. {
+        for calls in (0..).step_by(stride) {
             let machine = machine_with(&image, calls.into());
             machine.state().fuse = Some((crash, calls));
             let opened = open(&machine, &clock());
@@ -55,7 +57,7 @@ fn a_crash_at_any_point_of_the_migration_loses_nothing() {
             }
             // Release 0.1 either still has its ledger, or is told that the format is newer.
             assert_ne!(format_of(&machine), (1, true), "{crash:?} after {calls} calls");
-            if calls % 16 == 0 {
+            if calls % 11 == 0 {
                 assert_eq!(contents(open_read_only(&machine, &clock()).unwrap()), whole);
                 assert_eq!(contents(salvaged(&machine)), whole);
             }

@@ -87,3 +87,46 @@ fn an_idle_handle_holds_no_journal_while_another_writes_and_still_sweeps() {
     assert_eq!(swept, 1_000);
     assert!(matches!(claim(&idle, 0), Ok(Answer::Granted(_))));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_large_archive_is_compacted_without_the_append_lock_and_keeps_nothing_that_expired() {
+    use crate::disk::{Access, Directory};
+
+    /// The head's fifth row.
+    const ACTIVITY: usize = 4096 + 8 * (4 + 3 + 2 + 5);
+
+    let (directory, clock) = (tempfile::tempdir().unwrap(), ManualClock::new());
+    let open = |seed| {
+        let access = Access { writes: true, file_mode: 0o600, is_trusted: true };
+        let config = Config { segment_size: 256 << 10, small_archive: 0, ..config(&clock, seed) };
+        let disk = Directory::create(directory.path(), access).unwrap();
+        LocalStore::open(Arc::new(disk), config, true).unwrap()
+    };
+    let store = open(1);
+    for (keys, byte) in [(0..400, b'x'), (400..440, b'y')] {
+        clock.advance(4 * DAY);
+        for key in keys {
+            claim(&store, key).unwrap();
+            let result = Payload::raw(vec![byte; [100, 5_000, 30_000][key as usize % 3]]);
+            ask(&store, key, Action::Settle(Verdict::Completed, result)).unwrap();
+            store.maintain(Effort::Routine).unwrap();
+        }
+    }
+    let (reader, before) = (open(2), store.totals().unwrap().disk_bytes);
+    clock.advance(4 * DAY);
+    assert_eq!(sweep(&store).unwrap(), 400);
+    // Its snapshot has the expired keys, so they cannot go yet.
+    assert!(matches!(store.compact(), Err(Error::Busy)));
+    drop(reader);
+
+    store.compact().unwrap();
+    // A compaction under the append lock would have changed this word, to keep others waiting.
+    let head = std::fs::read(directory.path().join(names::IDENTITY)).unwrap();
+    assert_eq!(head[ACTIVITY..ACTIVITY + 8], [0; 8]);
+    let file = std::fs::read(directory.path().join(names::ARCHIVE)).unwrap();
+    assert_eq!(memchr::memmem::find(&file, &[b'x'; 16]), None);
+    assert!(store.totals().unwrap().disk_bytes < before / 3);
+    assert!(store.verify().unwrap().is_sound());
+    assert_eq!(list(open(3)).len(), 40);
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::schedule::flush_due;
+use crate::disk::Patience;
 use crate::error::{Error, Result};
 use crate::proto::Millis;
 use crate::store::Effort;
@@ -86,7 +87,25 @@ pub fn renew_shared_pages(log: &Log) -> Result<()> {
     Ok(())
 }
 
-/// Gives the archive's free pages back to the filesystem. `then` runs before calls go on.
+/// Gives the archive's free pages back to the filesystem as holes in its file, while calls go on.
+/// False if the filesystem cannot do that.
+pub fn punch_holes(log: &Log) -> Result<bool> {
+    let Storage { archive, config, .. } = &log.storage;
+    let commit = || edit(log, Effort::Thorough, |_| Ok(()));
+    // Word of this commit moves every handle on. An idle one takes up to two seconds to let go.
+    commit()?;
+    let generation = log.replica().catalog.meta.generation;
+    let mut patience = Patience::new(config.options.busy_timeout);
+    while archive.is_read_before(generation)? {
+        patience.pause()?;
+        flush_sealed(log)?;
+    }
+    // redb frees the pages that those readers kept as it commits.
+    commit()?;
+    archive.clear_free_pages(false)
+}
+
+/// Gives the archive's free pages back by shortening its file. `then` runs before calls go on.
 pub fn compact(log: &Log, then: fn(&Archive) -> Result<()>) -> Result<()> {
     let Storage { files, archive, config, .. } = &log.storage;
     files.check_present()?;

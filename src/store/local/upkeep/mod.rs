@@ -11,7 +11,6 @@ use self::dormancy::Dormancy;
 pub use self::edits::{flush_all, flush_sealed, relieve};
 use self::full_disk::LastResort;
 use self::schedule::{TICK, flush_due, forgetting_due, seal_due, sweep_due};
-use super::archive::Archive;
 use super::log::Log;
 use crate::error::{Error, Result};
 use crate::proto::{Millis, NEVER};
@@ -127,7 +126,10 @@ impl Upkeep {
         flush_all(log)?;
         log.append(|session| session.wipe_flushed())?;
         edits::renew_shared_pages(log)?;
-        edits::compact(log, Archive::wipe_free_pages)?;
+        let is_small = log.replica().catalog.meta.weight <= log.storage.config.small_archive;
+        if is_small || !edits::punch_holes(log)? {
+            edits::compact(log, |archive| archive.clear_free_pages(true).map(drop))?;
+        }
         if log.replica().burden().unheld_weight == 0 {
             log.while_locked(|| log.storage.files.ballast.give_up_reserve())?;
         }
