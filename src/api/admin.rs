@@ -42,8 +42,11 @@ impl Ledger {
         .await
     }
 
-    /// Gives the space of swept keys back to the filesystem. The ledger reuses that space anyway,
-    /// so this is only for one that has shrunk for good. Every process's calls wait meanwhile.
+    /// Gives the space of swept keys back to the filesystem, and leaves nothing of them in any
+    /// file. The ledger reuses that space anyway.
+    ///
+    /// On Linux, a directory with over 32 MiB of records gives the space back as holes in its
+    /// file, while calls go on. Otherwise every process's calls wait meanwhile.
     ///
     /// # Errors
     ///

@@ -96,10 +96,11 @@ impl Builder {
         self
     }
 
-    /// Caps the disk space of the records and the journal, in bytes. There is no cap by default.
+    /// Caps the disk space of the ledger's directory, in bytes. There is no cap by default.
     ///
     /// New keys are refused with [`Error::Full`] from seven eighths of it, which leaves room for
-    /// the results of work in progress. Nothing is ever evicted.
+    /// the results of work in progress. Nothing is ever evicted. A backup that is stopped half way
+    /// keeps space from being used again, and so can fill the ledger until it ends.
     pub fn max_size(mut self, bytes: u64) -> Self {
         self.directory.max_size = bytes;
         self

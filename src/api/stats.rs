@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Ledger;
 use crate::driver::{Mode, block_on};
 use crate::error::Result;
-use crate::store::{Cohort, Counters};
+use crate::store::{Cohort, Counters, Store};
 
 /// A whole ledger's figures, counting every process that uses it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -108,7 +108,7 @@ impl Ledger {
             sweep_backlog: totals.sweep_backlog,
             disk_bytes: totals.disk_bytes,
         };
-        for (scope, cohorts) in self.with_store(mode, |store| store.census()).await?.0 {
+        for (scope, cohorts) in self.with_store(mode, Store::census).await?.0 {
             stats.scopes.entry(text(&scope)).or_default().add_unsettled(cohorts);
         }
         Ok(stats)

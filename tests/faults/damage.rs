@@ -212,3 +212,23 @@ fn verify_names_a_rotten_record_and_salvage_keeps_the_rest() {
     drop(scope);
     assert_eq!(check_salvage(&path, &scratch.join("new"), "one record"), SETTLED as usize - 1);
 }
+
+#[test]
+fn a_missing_block_is_damage_and_not_a_removed_key() {
+    let scratch = Scratch::new();
+    let [_, source] = make(&scratch, "ours");
+    // The first block has the unsettled records, and the others the settled ones.
+    for block in 0..3 {
+        let (noticed, _) =
+            trial(&source, "records.redb", &format!("without block {block}"), |path| {
+                let database = redb::Database::open(path).unwrap();
+                let transaction = database.begin_write().unwrap();
+                let (blocks, mut number) =
+                    (redb::TableDefinition::<u64, &[u8]>::new("blocks"), 0..);
+                let is_kept = |_: u64, _: &[u8]| number.next() != Some(block);
+                transaction.open_table(blocks).unwrap().retain(is_kept).unwrap();
+                transaction.commit().unwrap();
+            });
+        assert!(noticed, "block {block}");
+    }
+}

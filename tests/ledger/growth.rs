@@ -184,7 +184,9 @@ fn nothing_of_an_expired_key_is_left_after_a_sweep_and_a_compaction() {
         }
         scope.take(60).unwrap().into_iter().for_each(|item| item.complete("secret").unwrap());
         rng.shuffle(&mut by_hand);
-        by_hand.iter().for_each(|key| _ = scope.expire(key).unwrap());
+        for key in by_hand {
+            scope.expire(key).unwrap();
+        }
         clock.advance(WEEK);
         ledger.sweep().unwrap();
         ledger.compact().unwrap();

@@ -24,7 +24,7 @@ const TRAILER: usize = 8 + 2 + CHECKSUM;
 
 /// The pages that a block may fill, best first. A small one makes a random read cheap, and a
 /// large one wastes less of its end.
-const PAGES: [usize; 5] = [8 << 10, 16 << 10, 32 << 10, LARGEST, PAGE];
+const PAGES: [usize; 5] = [PAGE, 8 << 10, 16 << 10, 32 << 10, LARGEST];
 const LARGEST: usize = 64 << 10;
 
 /// A record as its block holds it.
@@ -138,7 +138,7 @@ impl Block {
         self.row.value()[self.directory.clone()].as_chunks().0
     }
 
-    fn place_in(&self, &[offset @ .., _, _]: &[u8; SLOT]) -> Place {
+    fn place_in(&self, [offset @ .., _, _]: [u8; SLOT]) -> Place {
         Place(self.first.0.saturating_add(u32::from_le_bytes(offset).into()))
     }
 
@@ -147,12 +147,12 @@ impl Block {
     }
 
     pub fn place(&self, at: usize) -> Place {
-        self.place_in(&self.slots()[at])
+        self.place_in(self.slots()[at])
     }
 
     /// The number of its first entry from `place` on.
     pub fn entry_from(&self, place: Place) -> Option<usize> {
-        let at = self.slots().partition_point(|slot| self.place_in(slot) < place);
+        let at = self.slots().partition_point(|&slot| self.place_in(slot) < place);
         (at < self.len()).then_some(at)
     }
 

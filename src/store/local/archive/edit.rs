@@ -6,7 +6,7 @@ use redb::{ReadableTable, WriteTransaction};
 
 use super::backend::{Contained, OrLedgerError};
 use super::catalog::Meta;
-use super::lists::LISTS;
+use super::list_table::LISTS;
 use super::rows::{Rows, Table, TableMut, decoded, encoded};
 use super::snapshot::Snapshot;
 use super::summary::Summary;

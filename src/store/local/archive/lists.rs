@@ -1,66 +1,24 @@
-//! The [lists](super::filing) of unsettled records: one ordered table, and what the journal has
-//! changed in it. A replica reads through those changes, and a flush stores them.
+//! What the journal has changed in the [lists](super::filing) of unsettled records. A replica reads
+//! through those changes, and a flush stores them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 
-use redb::{ReadOnlyTable, ReadableTable, TableDefinition};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use redb::ReadableTable;
 
-use super::backend::{Contained, OrLedgerError};
+use super::backend::OrLedgerError;
 use super::catalog::{Place, UNSETTLED};
 use super::edit::Edit;
 use super::filing::{self, Key, List, UNHELD};
+use super::list_table::Listed;
 use super::rows::{Table, decoded, encoded};
 use super::snapshot::Snapshot;
 use super::summary::Summary;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::proto::{Malformed, Record};
-use crate::store::local::files::names::ARCHIVE;
 use crate::store::local::journal::{Change, Kind, Replaces, Segment};
-
-type StoredKey = (u64, u64, u64);
-/// From a key to the hash of the record's name, and a checksum.
-pub(super) const LISTS: TableDefinition<'static, StoredKey, (u64, u64)> =
-    TableDefinition::new("lists");
-pub(super) type ListTable = ReadOnlyTable<StoredKey, (u64, u64)>;
 
 /// How many keys of each top-level scope are in each of the [`UNHELD`] states.
 pub type Counts = BTreeMap<Vec<u8>, [i64; UNHELD.len()]>;
-
-/// An entry, and the hash of its record's name.
-pub type Listed = (Key, u64);
-
-pub(super) fn checksum(seed: u64, (key, hash): Listed) -> u64 {
-    let words = [key.list, key.rank, key.stamp, hash].map(u64::to_le_bytes);
-    xxh3_64_with_seed(words.as_flattened(), seed)
-}
-
-pub(super) fn damaged() -> Error {
-    Error::damaged(ARCHIVE, "table `lists` does not match the unsettled records")
-}
-
-/// Visits the stored entries from `from` on, in whatever list, until `stop` says so.
-pub(super) fn scan(
-    table: &ListTable,
-    seed: u64,
-    from: Key,
-    mut stop: impl FnMut(Listed) -> bool,
-) -> Result<Option<Listed>> {
-    let mut cursor =
-        table.lower_bound(Bound::Included((from.list, from.rank, from.stamp))).ours()?;
-    while let Some((key, value)) = cursor.next().ours()? {
-        let ((list, rank, stamp), (hash, sum)) = (key.value(), value.value());
-        let listed = (Key { list, rank, stamp }, hash);
-        if sum != checksum(seed, listed) || listed.0 < from {
-            return Err(damaged());
-        }
-        if stop(listed) {
-            return Ok(Some(listed));
-        }
-    }
-    Ok(None)
-}
 
 /// A snapshot, and segments that follow it.
 pub struct View<'a> {
@@ -217,17 +175,7 @@ impl Lists {
         let first_forgotten = self.first(&edit.base, List::Forgetting.key(seed, 0, 0))?;
         edit.meta.next_forgetting = first_forgotten.map(|(key, _)| key.rank);
 
-        let mut table = Contained::new(edit.transaction.open_table(LISTS).ours()?);
-        let sum = &mut edit.meta.lists_sum;
-        for key in self.removed {
-            let row = table.remove((key.list, key.rank, key.stamp)).ours()?.ok_or_else(damaged)?;
-            *sum = sum.wrapping_sub(row.value().1);
-        }
-        for (key, hash) in self.added {
-            let checksum = checksum(seed, (key, hash));
-            table.insert((key.list, key.rank, key.stamp), (hash, checksum)).ours()?;
-            *sum = sum.wrapping_add(checksum);
-        }
+        edit.change_lists(self.removed, self.added)?;
 
         let mut table = edit.open(Table::Backlog)?;
         for (scope, mut counts) in self.counts {

@@ -13,6 +13,7 @@ mod flush;
 mod format_1;
 mod free_pages;
 mod index;
+mod list_table;
 mod lists;
 mod migrate;
 mod pieces;

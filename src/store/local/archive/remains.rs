@@ -2,6 +2,7 @@
 
 use std::iter;
 use std::ops::{Bound, Range};
+use std::sync::Arc;
 
 use redb::{ReadOnlyDatabase, ReadableDatabase, ReadableTable};
 
@@ -51,7 +52,7 @@ impl Remains {
             Ok(meta) => meta,
             Err(error) => {
                 let settled = self.old_settled(self.keys(Table::OldSettled));
-                let old = settled.chain(self.old_unsettled()).filter(Result::is_ok);
+                let old = settled.chain(self.old_unsettled()).flatten().map(Ok);
                 return Box::new(
                     iter::once(Err(error.clone())).chain(self.unaccounted()).chain(old),
                 );
@@ -88,7 +89,7 @@ impl Remains {
         })
     }
 
-    fn in_block(&self, block: Result<std::sync::Arc<Block>>) -> Records<'_> {
+    fn in_block(&self, block: Result<Arc<Block>>) -> Records<'_> {
         match block {
             Ok(block) => Box::new((0..block.len()).map(move |at| {
                 attempt(|| Ok(block.record(at, self.table(Table::Pieces)?)?.to_vec()))

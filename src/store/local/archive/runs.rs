@@ -63,14 +63,15 @@ impl Edit<'_> {
     /// Writes blocks that hold `entries` and cover the places from `first` to `last`.
     fn pack(&self, (mut first, last): (Place, Place), mut entries: &[Entry<'_>]) -> Result<()> {
         let (mut blocks, mut row) = (self.open(Table::Blocks)?, Vec::new());
+        let mut cursor = Contained::new(blocks.lower_bound_mut(Bound::Included(first.0)).ours()?);
         while first <= last {
             let (packed, rest) = entries.split_at(block::count_for_block(entries));
             let end = rest.first().map_or(last, |next| Place(next.place.0 - 1));
             block::lay_out(self.rows, (first, end), packed, &mut row);
-            blocks.insert(end.0, &*row).ours()?;
+            cursor.insert_before(end.0, &*row).ours()?;
             (first, entries) = (end.next(), rest);
         }
-        Ok(())
+        cursor.into_inner().close().ours()
     }
 
     /// Indexes a run that has no chunks.

@@ -8,7 +8,6 @@ use hashbrown::HashTable;
 
 pub const TAG_BITS: u32 = 24;
 
-#[expect(clippy::cast_possible_truncation, reason = "a tag has 24 bits")]
 fn tag_in(slot: u64) -> u32 {
     (slot >> (64 - TAG_BITS)) as u32
 }

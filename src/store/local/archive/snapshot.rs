@@ -9,7 +9,8 @@ use super::backend::{Contained, Health, OrLedgerError, contain};
 use super::block::{Block, RecordBytes};
 use super::catalog::{Catalog, Meta, Place, Run};
 use super::filing::Key;
-use super::lists::{self, Counts, LISTS, ListTable, Listed};
+use super::list_table::{self, LISTS, ListTable, Listed};
+use super::lists::Counts;
 use super::pins::{Pin, Pins};
 use super::rows::{ReadTable, Rows, Table, decoded};
 use crate::error::{Error, Result};
@@ -157,7 +158,7 @@ impl Snapshot {
         from: Key,
         stop: impl FnMut(Listed) -> bool,
     ) -> Result<Option<Listed>> {
-        contain(&self.health, || lists::scan(&self.lists, self.rows.seed, from, stop))
+        contain(&self.health, || list_table::scan(&self.lists, self.rows.seed, from, stop))
     }
 
     fn each(&self, table: Table, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {

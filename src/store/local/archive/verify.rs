@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::catalog::{Place, Run};
 use super::filing::Key;
 use super::index::{shard_of, tag_of};
-use super::lists;
+use super::list_table;
 use super::rows::Table;
 use super::snapshot::Snapshot;
 use crate::error::Result;
@@ -29,10 +29,10 @@ impl Snapshot {
     fn verify_lists(&self) -> Result<()> {
         let mut sum = 0u64;
         self.scan_lists(Key { list: 0, rank: 0, stamp: 0 }, |listed| {
-            sum = sum.wrapping_add(lists::checksum(self.rows.seed, listed));
+            sum = sum.wrapping_add(list_table::checksum(self.rows.seed, listed));
             false
         })?;
-        if sum == self.catalog.meta.lists_sum { Ok(()) } else { Err(lists::damaged()) }
+        if sum == self.catalog.meta.lists_sum { Ok(()) } else { Err(list_table::damaged()) }
     }
 
     fn verify_run(&self, run: &Run, hash: Hash<'_>, report: &mut Verification) -> Result<()> {

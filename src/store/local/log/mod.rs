@@ -146,6 +146,14 @@ impl Log {
         self.session(&mut self.writer.lock())?.seal()
     }
 
+    /// Leaves nothing of any flushed segment in the journal's files.
+    pub fn wipe_flushed(&self) -> Result<()> {
+        let mut writer = self.writer.lock();
+        let mut session = self.session(&mut writer)?;
+        let wiped = session.wipe_flushed();
+        session.finish().and(wiped)
+    }
+
     /// Gives up the snapshot, and the segments that are kept only for replays.
     pub fn release_memory(&self) {
         let mut replica = self.replica.write();

@@ -57,7 +57,7 @@ impl Session<'_> {
 
     /// Leaves nothing of any flushed segment in the journal's files, except for the header of
     /// each one's first frame, which shows that the ledger has been used.
-    pub fn wipe_flushed(&mut self) -> Result<()> {
+    pub(super) fn wipe_flushed(&mut self) -> Result<()> {
         self.shrink_flushed()?;
         let journal = &self.storage.journal;
         let flushed =

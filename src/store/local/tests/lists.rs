@@ -70,7 +70,9 @@ fn takes_and_counts_agree_with_a_plain_list_across_flushes_and_handles() {
                 apply(store, op_on(store, name, Policy::default(), action)).unwrap();
             }
             let mut listed = Census::default();
-            list(store.clone()).iter().for_each(|entry| listed.add_entry(entry));
+            for entry in list(store.clone()) {
+                listed.add_entry(&entry);
+            }
             assert_eq!(store.clone().census().unwrap(), listed, "{seed} {step}");
             let counted = listed.0.values().flatten().map(|cohort| cohort.keys).sum::<u64>();
             assert_eq!(counted, items.len() as u64);

@@ -1,5 +1,6 @@
 use super::*;
 use crate::store::local::files::names;
+use crate::store::local::journal::Segment;
 
 const DAY: Duration = Duration::from_hours(24);
 
@@ -58,7 +59,7 @@ fn large_results_wait_for_a_flush_and_leave_no_large_journal() {
     for key in 0..30 {
         let result = Payload::raw(vec![7; 200 << 10]);
         ask(&store, key, Action::Settle(Verdict::Completed, result)).unwrap();
-        let in_memory: u64 = store.log.replica().segments().map(|segment| segment.len()).sum();
+        let in_memory: u64 = store.log.replica().segments().map(Segment::len).sum();
         assert!(in_memory < 2 << 20, "{in_memory}");
     }
     store.log.seal().unwrap();
@@ -78,7 +79,7 @@ fn an_idle_handle_holds_no_journal_while_another_writes_and_still_sweeps() {
         busy.maintain(Effort::Routine).unwrap();
         clock.advance(Duration::from_secs(20));
         idle.maintain(Effort::Routine).unwrap();
-        let held: u64 = idle.log.replica().segments().map(|segment| segment.len()).sum();
+        let held: u64 = idle.log.replica().segments().map(Segment::len).sum();
         assert!(round < 3 || held == 0, "{held} bytes in round {round}");
     }
     drop(busy);

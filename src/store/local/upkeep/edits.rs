@@ -76,11 +76,7 @@ pub fn sweep(log: &Log, effort: Effort, everything: bool, now: Millis) -> Result
 pub fn renew_shared_pages(log: &Log) -> Result<()> {
     let mut next = Some(0);
     while let Some(from) = next {
-        let renew = || edit(log, Effort::Thorough, |edit| edit.renew_shared_pages(from));
-        next = match renew() {
-            Err(Error::Full) => log.storage.files.ballast.lend_all(renew),
-            renewed => renewed,
-        }?;
+        next = edit_on_any_disk(log, |edit| edit.renew_shared_pages(from))?;
         // Callers go on meanwhile, and would fill the journal.
         flush_sealed(log)?;
     }
@@ -91,7 +87,7 @@ pub fn renew_shared_pages(log: &Log) -> Result<()> {
 /// False if the filesystem cannot do that.
 pub fn punch_holes(log: &Log) -> Result<bool> {
     let Storage { archive, config, .. } = &log.storage;
-    let commit = || edit(log, Effort::Thorough, |_| Ok(()));
+    let commit = || edit_on_any_disk(log, |_| Ok(()));
     // Word of this commit moves every handle on. An idle one takes up to two seconds to let go.
     commit()?;
     let generation = log.replica().catalog.meta.generation;
@@ -118,6 +114,15 @@ pub fn compact(log: &Log, then: fn(&Archive) -> Result<()>) -> Result<()> {
         archive.compact(Arc::new(move || drop(head.publish_activity(entropy.draw()))))?;
         then(archive)
     })
+}
+
+/// A small edit that may borrow the ballast, since compacting is a way out of a full disk.
+fn edit_on_any_disk<T>(log: &Log, change: impl Fn(&mut Edit<'_>) -> Result<T>) -> Result<T> {
+    let attempt = || edit(log, Effort::Thorough, &change);
+    match attempt() {
+        Err(Error::Full) => log.storage.files.ballast.lend_all(attempt),
+        edited => edited,
+    }
 }
 
 /// Changes the archive in one transaction, and moves the replica on to the result.

@@ -69,6 +69,7 @@ impl Upkeep {
             self.dormancy = Some(Dormancy::looked_in(head, now, now.saturating_add(rest)));
         }
         log.release_replica();
+        let rest = if effort == Effort::Routine { rest } else { NEVER };
         Ok(Progress { swept, rest: Duration::from_millis(rest.clamp(TICK, LONGEST_REST)) })
     }
 
@@ -123,8 +124,9 @@ impl Upkeep {
 
     pub fn compact(&mut self, log: &Log) -> Result<()> {
         log.storage.files.check_writable()?;
+        log.catch_up()?;
         flush_all(log)?;
-        log.append(|session| session.wipe_flushed())?;
+        log.wipe_flushed()?;
         edits::renew_shared_pages(log)?;
         let is_small = log.replica().catalog.meta.weight <= log.storage.config.small_archive;
         if is_small || !edits::punch_holes(log)? {
