@@ -171,6 +171,12 @@ impl Store for LocalStore {
     }
 
     fn close(&self) -> Result<()> {
+        const MANY_ITEMS: u64 = 4096;
+        if self.log.has_written() && self.log.replica().unflushed_items() > MANY_ITEMS {
+            let _upkeep = self.upkeep.lock();
+            // This only spares the next opener some work, so it may fail.
+            let _ = upkeep::flush_all(&self.log);
+        }
         self.log.close()
     }
 }

@@ -1,7 +1,7 @@
 //! A block: the records in a stretch of places, in a row that just fills one of redb's pages.
 //!
 //! ```text
-//! entry ... | (offset of its place: u32, its end: u16) ... | first place: u64 | count: u16 | checksum
+//! entry ... | zeros | (its place's offset: u32, its end: u16) ... | first place | count | checksum
 //! entry = the record's size | what of the record is in no piece | checksum
 //! ```
 //!
@@ -76,6 +76,11 @@ pub(super) fn lay_out(
         row.extend_from_slice(entry.rest);
         let checksum = rows.checksum(Table::Blocks, entry.place.0, &row[start..]);
         row.extend_from_slice(&checksum.to_le_bytes());
+    }
+    // A block that nearly fills the smallest page takes all of it, so that no other row shares it.
+    let room = (PAGE - LEAF_HEADER - TRAILER).saturating_sub(SLOT * entries.len());
+    if (room.saturating_sub(PAGE / 4)..room).contains(&row.len()) {
+        row.resize(room, 0);
     }
     let (directory, mut end) = (row.len(), 0);
     for entry in entries {

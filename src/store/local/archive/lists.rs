@@ -134,17 +134,22 @@ impl Lists {
                 None => drop(self.counts.insert(scope.to_vec(), change)),
             }
         }
-        let lane = record.in_lane.map(|lane| List::Lane(record.name.scope(), lane.name));
-        let lane = lane.map(|lane| view.start_of(lane));
-        let head =
-            |lists: &mut Self| lane.map_or(Ok(None), |lane| lists.first(view.snapshot, lane));
+        let mut set = |list: List<'_>, rank| self.set(list.key(seed, rank, stamp), hash);
+        let Some(lane) = record.in_lane else {
+            filing::always(&record, summary, &mut set);
+            filing::in_queue(&record, set);
+            return Ok(());
+        };
 
-        let old_head = head(self)?;
+        let list = List::Lane(record.name.scope(), lane.name);
+        let old_head = self.first(view.snapshot, view.start_of(list))?;
         filing::always(&record, summary, |list, rank| self.set(list.key(seed, rank, stamp), hash));
-        if lane.is_none() {
-            filing::in_queue(&record, |list, rank| self.set(list.key(seed, rank, stamp), hash));
-        }
-        let new_head = head(self)?;
+        let new_head = match hash {
+            Some(hash) => {
+                old_head.into_iter().chain([(list.key(seed, lane.order, stamp), hash)]).min()
+            }
+            None => self.first(view.snapshot, view.start_of(list))?,
+        };
         if old_head != new_head {
             old_head.map_or(Ok(()), |(key, _)| self.queue(view, key.stamp, None))?;
             new_head.map_or(Ok(()), |(key, hash)| self.queue(view, key.stamp, Some(hash)))?;

@@ -136,9 +136,12 @@ impl Log {
         self.make_durable(writer, tail)
     }
 
+    pub fn has_written(&self) -> bool {
+        self.writer.lock().has_written
+    }
+
     pub fn close(&self) -> Result<()> {
-        let has_written = self.writer.lock().has_written;
-        if has_written { self.vouch() } else { Ok(()) }
+        if self.has_written() { self.vouch() } else { Ok(()) }
     }
 
     /// Seals the current segment, if the ring and the disk have room for another.

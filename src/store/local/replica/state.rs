@@ -194,6 +194,11 @@ impl Replica {
         self.catalog.meta.burden.and(self.pending.burden)
     }
 
+    /// How many items the next handle to open would have to file in their queues.
+    pub fn unflushed_items(&self) -> u64 {
+        self.pending.burden.items
+    }
+
     /// No doubt is to be forgotten before this.
     pub fn next_forgetting(&self) -> Millis {
         self.pending.next_expiry().min(self.catalog.meta.next_forgetting.unwrap_or(NEVER))

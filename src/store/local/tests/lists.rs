@@ -107,7 +107,11 @@ fn cost_of_a_take(count: u32, shape: &str) -> u32 {
     };
     let abandon = |name| op_on(&store, name, Policy::default(), Action::Abandon(Cause::Dropped));
     apply_all(take(&store, &top, Policy::default(), doubts).into_iter().map(abandon).collect());
-    store.compact().unwrap();
+    if count < 5_000 {
+        store.compact().unwrap();
+    }
+    store.close().unwrap();
+    assert_eq!(store.log.replica().unflushed_items(), 0);
     drop(store);
 
     clock.advance(Duration::from_mins(1));
@@ -123,7 +127,7 @@ fn cost_of_a_take(count: u32, shape: &str) -> u32 {
 #[test]
 fn opening_taking_and_counting_read_little_however_many_keys_are_unsettled() {
     for shape in ["plain", "lanes", "blocked", "scopes", "doubts"] {
-        let [few, many] = [200, 4_000].map(|count| cost_of_a_take(count, shape));
+        let [few, many] = [200, 5_000].map(|count| cost_of_a_take(count, shape));
         assert!(many < few + 40, "{shape}: {few} calls, and then {many}");
     }
 }
