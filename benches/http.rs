@@ -1,6 +1,6 @@
 //! Requests a second through the HTTP layer, beside the same service without it.
 //!
-//! `cargo bench --features http --bench http`. The method is in `docs/http.md`.
+//! `cargo bench --features http --bench http`. The method is in `docs/benchmarks.md`.
 
 mod support;
 
