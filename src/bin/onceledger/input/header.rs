@@ -1,7 +1,7 @@
 //! Finding a table's header and its delimiter, below whatever title it has.
 
 use super::field::{Field, fold, snake_case};
-use super::table::Records;
+use super::records::Records;
 use super::text::NOT_TEXT;
 use super::{Place, cells};
 

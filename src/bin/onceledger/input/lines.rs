@@ -2,8 +2,9 @@
 
 use std::io::{BufRead, BufReader, Read};
 
+use super::row::{Row, Visit};
 use super::text::{NOT_TEXT, Text, UNDECODED};
-use super::{Place, Row, Visit, trim};
+use super::{Place, trim};
 use crate::exit::Result;
 
 pub struct Lines<R> {

@@ -1,18 +1,20 @@
 //! The one reader of users' files: CSV, TSV, JSON Lines, a JSON array, or a key on each line.
 //!
 //! A file's contents tell its format, and its name plays no part. `text` decodes it, `table`,
-//! `lines` and `json` split it into rows, and `row` finds a row's fields, key and fingerprint.
+//! `lines` and `array` split it into rows, and `row` finds a row's fields, key and fingerprint.
 
+mod array;
 mod cells;
 mod field;
 mod header;
 pub mod json;
 mod lines;
+mod place;
+mod records;
 mod row;
 mod table;
 mod text;
 
-use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
@@ -24,13 +26,13 @@ pub use self::cells::{composed, trim};
 pub use self::field::Field;
 use self::header::Header;
 use self::lines::Lines;
-pub use self::row::Row;
+pub use self::place::Place;
+use self::place::{MAX_KEY, MAX_ROW};
+use self::row::Visit;
+pub use self::row::{Reading, Row};
 use self::text::Text;
 use crate::exit::{Exit, Result};
 use crate::{os, progress};
-
-const MAX_ROW: usize = 16 << 20;
-const MAX_KEY: usize = 1024;
 
 #[derive(Args, Clone, Copy)]
 pub struct EncodingArg {
@@ -43,35 +45,6 @@ fn parse_encoding(name: &str) -> std::result::Result<&'static Encoding, &'static
     Encoding::for_label_no_replacement(name.as_bytes())
         .ok_or("expected an encoding such as windows-1252, shift_jis, gbk or utf-16le")
 }
-
-/// Where a row begins in its file, counting from 1.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, bincode::Encode, bincode::Decode)]
-pub enum Place {
-    Line(u64),
-    /// Of a JSON array.
-    Item(u64),
-}
-
-impl Place {
-    pub fn number(self) -> u64 {
-        let (Self::Line(number) | Self::Item(number)) = self;
-        number
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Line(number) => write!(f, "line {number}"),
-            Self::Item(number) => write!(f, "item {number}"),
-        }
-    }
-}
-
-/// A row, or why it cannot be read.
-pub type Reading = std::result::Result<Row, String>;
-
-type Visit<'a> = &'a mut dyn FnMut(Place, Reading) -> Result<()>;
 
 pub struct Input {
     name: String,
@@ -153,8 +126,8 @@ fn split(mut text: Text<impl Read>, columns: &[&Field], visit: Visit<'_>) -> Res
         return Lines::new(text, MAX_ROW).visit(Row::Json, visit);
     }
     let head = text.look_ahead(header::SEARCHED_LINES)?;
-    if json::is_array_of_rows(head) {
-        return json::visit_array(text, visit);
+    if array::is_array_of_rows(head) {
+        return array::visit(text, visit);
     }
     let has_objects = head.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"{"));
     match Header::find(text.head(), columns) {

@@ -9,7 +9,14 @@ use onceledger::Fingerprint;
 use serde_json::Value;
 
 use super::header::{Column, Header};
-use super::{Field, MAX_KEY, cells, json};
+use super::place::{MAX_KEY, Place};
+use super::{Field, cells, json};
+use crate::exit::CliError;
+
+/// A row, or why it cannot be read.
+pub type Reading = Result<Row, String>;
+
+pub type Visit<'a> = &'a mut dyn FnMut(Place, Reading) -> Result<(), CliError>;
 
 pub enum Row {
     /// A line of a plain list.

@@ -9,7 +9,7 @@ use std::{fmt, io};
 
 use redb::{BackendError, StorageBackend};
 
-use super::free_pages::Diversion;
+use super::diversion::Diversion;
 use crate::disk::{File, Patience, Sharing};
 use crate::error::{Error, Result};
 use crate::store::local::files::names::ARCHIVE;

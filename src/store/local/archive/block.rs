@@ -14,7 +14,7 @@ use redb::OwnedAccessGuard;
 
 use super::backend::{Contained, OrLedgerError};
 use super::catalog::Place;
-use super::pieces;
+use super::pieces::{self, Entry};
 use super::rows::{Bytes, CHECKSUM, LEAF_HEADER, PAGE, ReadTable, Rows, Table};
 use crate::error::{Error, Result};
 use crate::proto::{Malformed, decode_prefix, encode};
@@ -26,15 +26,6 @@ const TRAILER: usize = 8 + 2 + CHECKSUM;
 /// large one wastes less of its end.
 const PAGES: [usize; 5] = [PAGE, 8 << 10, 16 << 10, 32 << 10, LARGEST];
 const LARGEST: usize = 64 << 10;
-
-/// A record as its block holds it.
-#[derive(Clone, Copy)]
-pub(super) struct Entry<'a> {
-    pub place: Place,
-    pub size: usize,
-    /// What follows its pieces.
-    pub rest: &'a [u8],
-}
 
 impl Entry<'_> {
     fn space(&self) -> usize {

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use bincode::{Decode, Encode};
 
-use super::format_1::Leftovers;
 use crate::proto::{Anchor, Millis, NEVER};
 use crate::store::local::files::LedgerId;
 use crate::store::local::journal::Segment;
@@ -67,6 +66,15 @@ pub struct Meta {
     pub next_forgetting: Option<Millis>,
     /// What a migration has yet to move.
     pub(super) leftovers: Option<Leftovers>,
+}
+
+/// The records that are still in the tables of format 1.
+#[derive(Clone, Debug, Encode, Decode)]
+pub(super) struct Leftovers {
+    /// The keys of each class. Every one of these rows exists, as a record or a tombstone.
+    pub settled: Vec<Range<u64>>,
+    /// The sum of the checksums in `pending`.
+    pub pending_sum: u64,
 }
 
 impl Meta {

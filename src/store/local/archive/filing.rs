@@ -1,9 +1,14 @@
 //! The ordered lists that an unsettled record is filed in, so that nothing has to scan for it.
 
+use std::collections::BTreeMap;
+
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::summary::Summary;
 use crate::proto::{NEVER, QueuePlace, Record, State};
+
+/// How many keys of each top-level scope are in each of the [`UNHELD`] states.
+pub type Counts = BTreeMap<Vec<u8>, [i64; UNHELD.len()]>;
 
 /// Which of a scope's items a list has.
 #[derive(Clone, Copy)]

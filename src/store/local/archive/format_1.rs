@@ -6,14 +6,14 @@
 
 use std::ops::Range;
 
-use bincode::{Decode, Encode};
+use bincode::Decode;
 use redb::{
     ReadTransaction, ReadableTable, TableDefinition, TableError, TableHandle, TypeName, Value,
     WriteTransaction,
 };
 
 use super::backend::OrLedgerError;
-use super::catalog::{Meta, Place, UNSETTLED};
+use super::catalog::{Leftovers, Meta, Place, UNSETTLED};
 use super::edit::{self, Edit};
 use super::lists::{Lists, View};
 use super::rows::{Bytes, Rows, Table, decoded};
@@ -22,15 +22,6 @@ use crate::error::Result;
 use crate::proto::{Anchor, Malformed, Millis, NEVER, Record, decode_prefix};
 use crate::store::Counters;
 use crate::store::local::files::LedgerId;
-
-/// The records that are still in the tables of format 1.
-#[derive(Clone, Debug, Encode, Decode)]
-pub(super) struct Leftovers {
-    /// The keys of each class. Every one of these rows exists, as a record or a tombstone.
-    pub settled: Vec<Range<u64>>,
-    /// The sum of the checksums in `pending`.
-    pub pending_sum: u64,
-}
 
 #[derive(Decode)]
 struct OldMeta {

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use redb::{ReadOnlyTable, ReadableTable, TableDefinition};
+use redb::{ReadOnlyTable, ReadableTable, TableDefinition, WriteTransaction};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::backend::{Contained, OrLedgerError};
-use super::edit::Edit;
 use super::filing::Key;
 use crate::error::{Error, Result};
 use crate::store::local::files::names::ARCHIVE;
@@ -55,50 +54,49 @@ fn stored(key: Key) -> StoredKey {
     (key.list, key.rank, key.stamp)
 }
 
-impl Edit<'_> {
-    /// Entries mostly leave from the front of a list and join at its end, so each stretch of
-    /// neighbours takes one search.
-    pub(super) fn change_lists(
-        &mut self,
-        removed: BTreeSet<Key>,
-        added: BTreeMap<Key, u64>,
-    ) -> Result<()> {
-        let mut table = Contained::new(self.transaction.open_table(LISTS).ours()?);
-        let (sum, seed) = (&mut self.meta.lists_sum, self.rows.seed);
+/// Entries mostly leave from the front of a list and join at its end, so each stretch of
+/// neighbours takes one search.
+pub(super) fn change(
+    transaction: &WriteTransaction,
+    seed: u64,
+    sum: &mut u64,
+    removed: BTreeSet<Key>,
+    added: BTreeMap<Key, u64>,
+) -> Result<()> {
+    let mut table = Contained::new(transaction.open_table(LISTS).ours()?);
 
-        let mut removed = removed.into_iter().map(stored).peekable();
-        while let Some(&first) = removed.peek() {
-            let mut cursor = Contained::new(table.lower_bound_mut(Bound::Included(first)).ours()?);
-            loop {
-                let next = cursor.peek_next().ours()?.map(|(key, _)| key.value());
-                if next.is_none_or(|next| removed.next_if_eq(&next).is_none()) {
-                    break;
-                }
-                let row = cursor.remove_next().ours()?.ok_or_else(damaged)?;
-                *sum = sum.wrapping_sub(row.1.value().1);
+    let mut removed = removed.into_iter().map(stored).peekable();
+    while let Some(&first) = removed.peek() {
+        let mut cursor = Contained::new(table.lower_bound_mut(Bound::Included(first)).ours()?);
+        loop {
+            let next = cursor.peek_next().ours()?.map(|(key, _)| key.value());
+            if next.is_none_or(|next| removed.next_if_eq(&next).is_none()) {
+                break;
             }
-            cursor.into_inner().close().ours()?;
-            if removed.peek() == Some(&first) {
-                return Err(damaged());
-            }
+            let row = cursor.remove_next().ours()?.ok_or_else(damaged)?;
+            *sum = sum.wrapping_sub(row.1.value().1);
         }
-
-        let mut added = added.into_iter().peekable();
-        while let Some(&(first, _)) = added.peek() {
-            let mut cursor =
-                Contained::new(table.lower_bound_mut(Bound::Included(stored(first))).ours()?);
-            let end = cursor.peek_next().ours()?.map(|(key, _)| key.value());
-            let is_before_end = |key| end.is_none_or(|end| stored(key) < end);
-            if !is_before_end(first) {
-                return Err(damaged());
-            }
-            while let Some((key, hash)) = added.next_if(|&(key, _)| is_before_end(key)) {
-                let checksum = checksum(seed, (key, hash));
-                cursor.insert_before(stored(key), (hash, checksum)).ours()?;
-                *sum = sum.wrapping_add(checksum);
-            }
-            cursor.into_inner().close().ours()?;
+        cursor.into_inner().close().ours()?;
+        if removed.peek() == Some(&first) {
+            return Err(damaged());
         }
-        Ok(())
     }
+
+    let mut added = added.into_iter().peekable();
+    while let Some(&(first, _)) = added.peek() {
+        let mut cursor =
+            Contained::new(table.lower_bound_mut(Bound::Included(stored(first))).ours()?);
+        let end = cursor.peek_next().ours()?.map(|(key, _)| key.value());
+        let is_before_end = |key| end.is_none_or(|end| stored(key) < end);
+        if !is_before_end(first) {
+            return Err(damaged());
+        }
+        while let Some((key, hash)) = added.next_if(|&(key, _)| is_before_end(key)) {
+            let checksum = checksum(seed, (key, hash));
+            cursor.insert_before(stored(key), (hash, checksum)).ours()?;
+            *sum = sum.wrapping_add(checksum);
+        }
+        cursor.into_inner().close().ours()?;
+    }
+    Ok(())
 }

@@ -8,17 +8,14 @@ use redb::ReadableTable;
 use super::backend::OrLedgerError;
 use super::catalog::{Place, UNSETTLED};
 use super::edit::Edit;
-use super::filing::{self, Key, List, UNHELD};
-use super::list_table::Listed;
+use super::filing::{self, Counts, Key, List, UNHELD};
+use super::list_table::{self, Listed};
 use super::rows::{Table, decoded, encoded};
 use super::snapshot::Snapshot;
 use super::summary::Summary;
 use crate::error::Result;
 use crate::proto::{Malformed, Record};
 use crate::store::local::journal::{Change, Kind, Replaces, Segment};
-
-/// How many keys of each top-level scope are in each of the [`UNHELD`] states.
-pub type Counts = BTreeMap<Vec<u8>, [i64; UNHELD.len()]>;
 
 /// A snapshot, and segments that follow it.
 pub struct View<'a> {
@@ -180,7 +177,8 @@ impl Lists {
         let first_forgotten = self.first(&edit.base, List::Forgetting.key(seed, 0, 0))?;
         edit.meta.next_forgetting = first_forgotten.map(|(key, _)| key.rank);
 
-        edit.change_lists(self.removed, self.added)?;
+        let sum = &mut edit.meta.lists_sum;
+        list_table::change(edit.transaction, edit.rows.seed, sum, self.removed, self.added)?;
 
         let mut table = edit.open(Table::Backlog)?;
         for (scope, mut counts) in self.counts {

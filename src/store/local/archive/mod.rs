@@ -7,6 +7,7 @@ mod backend;
 mod block;
 mod catalog;
 mod compact;
+mod diversion;
 mod edit;
 mod filing;
 mod flush;

@@ -1,6 +1,5 @@
 //! A large record is cut into pieces that each just fill a page, and its block holds the rest.
 
-use super::block::Entry;
 use super::catalog::Place;
 use super::rows::{CHECKSUM, LEAF_HEADER, PAGE, ReadTable, Rows, Table, TableMut};
 use crate::error::Result;
@@ -10,6 +9,15 @@ use crate::proto::Malformed;
 const LARGEST_WHOLE: usize = 7_000;
 const LARGEST_PAGE: usize = 256 << 10;
 const OVERHEAD: usize = LEAF_HEADER + CHECKSUM;
+
+/// A record as its block holds it.
+#[derive(Clone, Copy)]
+pub(super) struct Entry<'a> {
+    pub place: Place,
+    pub size: usize,
+    /// What follows its pieces.
+    pub rest: &'a [u8],
+}
 
 /// The key and the size of each piece of a record.
 fn pieces(place: Place, size: usize) -> impl Iterator<Item = (u64, usize)> {

@@ -8,8 +8,8 @@ use redb::{ReadOnlyDatabase, ReadableDatabase, ReadableTable};
 
 use super::backend::{Contained, Health, OrLedgerError, contain};
 use super::block::Block;
-use super::catalog::{Meta, Place};
-use super::format_1::{self, Leftovers, split_settled};
+use super::catalog::{Leftovers, Meta, Place};
+use super::format_1::{self, split_settled};
 use super::rows::{ReadTable, Rows, Table};
 use super::snapshot::read_runs;
 use crate::error::Result;

@@ -4,11 +4,11 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::backend::{Contained, OrLedgerError};
-use super::block::{self, Block, Entry};
+use super::block::{self, Block};
 use super::catalog::{Place, Run};
 use super::edit::Edit;
 use super::index::{SHARDS, shard_of, tag_of};
-use super::pieces;
+use super::pieces::{self, Entry};
 use super::rows::{Table, encoded};
 use crate::error::Result;
 use crate::proto::{Malformed, Millis, Record};

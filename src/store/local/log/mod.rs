@@ -8,6 +8,7 @@ mod catch_up;
 mod demand;
 mod durable;
 mod execute;
+mod footprint;
 mod room;
 mod session;
 mod storage;

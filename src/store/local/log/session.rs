@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::cap::Footprint;
 use super::catch_up;
 use super::durable::Pace;
+use super::footprint::Footprint;
 use super::storage::Storage;
 use crate::error::{Error, Result};
 use crate::proto::{Millis, Timeline};

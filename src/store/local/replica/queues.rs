@@ -1,19 +1,10 @@
 //! Finding unsettled keys through their lists: items to take, and doubts to forget.
 
 use super::pending::Locator;
-use super::state::Replica;
+use super::state::{RecentLists, Replica};
 use crate::error::Result;
 use crate::proto::{Millis, Selection};
 use crate::store::local::archive::{Key, List, Lists, Reach, View};
-
-/// What the journal has changed in the archive's lists. It is worked out only when it is needed,
-/// so a ledger that has no queues never pays for it.
-#[derive(Default)]
-pub struct RecentLists {
-    lists: Lists,
-    /// The stamp of the first change that is not in them.
-    next_stamp: u64,
-}
 
 impl Replica {
     /// Reads the lists as they are now.

@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 
 use super::found::Found;
 use super::pending::{Locator, Pending};
-use super::queues::RecentLists;
 use crate::error::{Error, Result};
 use crate::proto::{Malformed, Millis, NEVER, NameRef, Record, Timeline};
 use crate::store::local::archive::{
@@ -85,6 +84,15 @@ impl Reader for Replica {
             self.sealed.push_back(Arc::new(previous));
         }
     }
+}
+
+/// What the journal has changed in the archive's lists. It is worked out only when it is needed,
+/// so a ledger that has no queues never pays for it.
+#[derive(Default)]
+pub struct RecentLists {
+    pub(super) lists: Lists,
+    /// The stamp of the first change that is not in them.
+    pub(super) next_stamp: u64,
 }
 
 impl Replica {

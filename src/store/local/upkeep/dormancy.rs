@@ -1,7 +1,7 @@
 //! A handle that nobody uses does not follow another's writes. It lets go of its replica, and
 //! looks in now and then, in case the writer has left upkeep undone.
 
-use super::LONGEST_REST;
+use super::schedule::LONGEST_REST;
 use crate::proto::Millis;
 use crate::store::local::files::Published;
 use crate::store::local::replica::Replica;

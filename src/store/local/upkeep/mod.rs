@@ -10,14 +10,12 @@ use std::time::{Duration, Instant};
 use self::dormancy::Dormancy;
 pub use self::edits::{flush_all, flush_sealed, relieve};
 use self::full_disk::LastResort;
-use self::schedule::{TICK, flush_due, forgetting_due, seal_due, sweep_due};
+use self::schedule::{LONGEST_REST, TICK, flush_due, forgetting_due, seal_due, sweep_due};
 use super::log::Log;
 use crate::error::{Error, Result};
 use crate::proto::{Millis, NEVER};
 use crate::store::{Effort, Progress};
 
-/// Other processes and a laptop's sleep can make work due without a word.
-const LONGEST_REST: Millis = 60_000;
 /// How long to leave the work to another process that is already at it.
 const YIELD: Millis = 5;
 

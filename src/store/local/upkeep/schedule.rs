@@ -9,6 +9,8 @@ use crate::store::local::replica::{Replica, Standing};
 
 /// How often an unused snapshot is looked for, and the least time between routine sweeps.
 pub const TICK: Millis = 1_000;
+/// Other processes and a laptop's sleep can make work due without a word.
+pub const LONGEST_REST: Millis = 60_000;
 
 /// Garbage may wait for about a hundredth of its retention, so that it goes in batches.
 fn routine_due(garbage_at: Millis, retention: Millis) -> Millis {
