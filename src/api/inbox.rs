@@ -1,6 +1,7 @@
 //! Running an inbox or an outbox with one call.
 //!
-//! One loop takes as many items as there are idle handlers, so nothing is taken that cannot start.
+//! A handler takes its own next item while there is a backlog, so that handlers share syncs as
+//! callers of `run` do. One loop waits on behalf of the idle ones. Nothing is taken that cannot start.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -66,8 +67,8 @@ impl Scope {
             thread()
                 .spawn_scoped(threads, move || block_on(passes.ask_hook(Mode::Blocking, self)))?;
             for handler in std::iter::repeat_n(handler, concurrency) {
-                thread()
-                    .spawn_scoped(threads, move || block_on(handler.run(Mode::Blocking, handle)))?;
+                let run = move || block_on(handler.run(Mode::Blocking, self, handle));
+                thread().spawn_scoped(threads, run)?;
             }
             block_on(taker.run(Mode::Blocking, self))
         })
@@ -104,8 +105,8 @@ impl Scope {
         let (passes, scope, handle) = (handler.clone(), self.clone(), Arc::new(handle));
         drop(spawn(Box::pin(async move { passes.ask_hook(Mode::Async, &scope).await })));
         for handler in std::iter::repeat_n(handler, concurrency) {
-            let handle = handle.clone();
-            drop(spawn(Box::pin(async move { handler.run(Mode::Async, &*handle).await })));
+            let (inbox, handle) = (self.clone(), handle.clone());
+            drop(spawn(Box::pin(async move { handler.run(Mode::Async, &inbox, &*handle).await })));
         }
         taker.run(Mode::Async, self).await
     }
@@ -174,14 +175,13 @@ impl Taker {
 }
 
 impl Handler {
-    async fn run<T, E, F>(self, mode: Mode, handle: &impl Fn(Ctx) -> F)
+    async fn run<T, E, F>(self, mode: Mode, inbox: &Scope, handle: &impl Fn(Ctx) -> F)
     where
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<Outcome<T, E>, E>>,
     {
-        while self.idle.try_send(()).is_ok()
-            && let Ok(attempt) = self.items.recv().await
-        {
+        let mut next = self.wait().await;
+        while let Some(attempt) = next {
             let scope = attempt.scope().clone();
             // A panic drops the attempt, which puts its item in doubt and says so in the log.
             match AssertUnwindSafe(attempt.run_in(mode, handle)).catch_unwind().await {
@@ -196,7 +196,26 @@ impl Handler {
                 }
                 _ => {}
             }
+            next = match self.take(mode, inbox).await {
+                None => self.wait().await,
+                taken => taken,
+            };
         }
+    }
+
+    /// An item that is due now. If the ledger is failing, the taker says so and waits it out.
+    async fn take(&self, mode: Mode, inbox: &Scope) -> Option<Attempt> {
+        if self.items.is_closed() {
+            return None;
+        }
+        let one = Action::Take { limit: 1, nested: true };
+        inbox.take_undelivered(mode, one, Duration::ZERO).await.ok()?.pop()
+    }
+
+    /// Goes idle until the taker has an item, or has ended.
+    async fn wait(&self) -> Option<Attempt> {
+        self.idle.try_send(()).ok()?;
+        self.items.recv().await.ok()
     }
 
     /// Makes passes over the doubts, if there is a hook, until the taker has ended.
