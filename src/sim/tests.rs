@@ -25,6 +25,14 @@ fn the_promises_hold_through_crashes_and_faults() {
     assert!(crashes < 2_000 || total.least() >= 10, "{total:?}");
 }
 
+/// In these, `expire` meets a full disk with room for its mark and no more.
+#[test]
+fn an_expire_that_fails_leaves_the_downstream_key_as_it_was() {
+    for seed in [1187, 1780] {
+        super::run(seed);
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..4 {

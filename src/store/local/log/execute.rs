@@ -196,13 +196,10 @@ impl Session<'_> {
             }
         };
         drop(found);
-        if let Some(mark) = mark
-            && !self.leave_mark(name, mark, room)?
-        {
-            return Ok(None);
+        let change = Change { kind, hash, stamp: self.next_stamp(), replaces, body };
+        if let Some(mark) = mark {
+            return self.delete_and_mark(name, change, mark, room)?.then_some(answer).transpose();
         }
-        let stamp = self.next_stamp();
-        let change = Change { kind, hash, stamp, replaces, body };
 
         let size = change.size() as u64 + summary.map_or(0, |summary| summary.reserve.into());
         let released = match replaces {
@@ -238,8 +235,14 @@ impl Session<'_> {
         Ok(Some(Mark::from_record(&Record::decode_brief(found.bytes())?)))
     }
 
-    /// False unless there is room for the mark and for the deletion of `name` that follows it.
-    fn leave_mark(&mut self, name: NameRef<'_>, mark: Mark, room: bool) -> Result<bool> {
+    /// Writes both or neither, since a mark alone would change the key's next downstream key.
+    fn delete_and_mark(
+        &mut self,
+        name: NameRef<'_>,
+        deletion: Change<'_>,
+        mark: Mark,
+        room: bool,
+    ) -> Result<bool> {
         let (mark_name, mut body) = (name.mark_name(), Vec::new());
         mark.to_record(mark_name.view()).encode(&mut body);
         let hash = self.storage.files.identity.hash_of(mark_name.view());
@@ -247,11 +250,12 @@ impl Session<'_> {
         let replaces = found.map_or(Replaces::Nothing, |found| found.as_replaced());
         let stamp = self.next_stamp();
         let change = Change { kind: Kind::Settled, hash, stamp, replaces, body: &body };
-        let size = change.size() + Change { body: name.as_bytes(), ..change }.size();
+        let size = change.size() + deletion.size();
         let fits =
             self.make_room(size as u64 + if room { self.storage.config.spare() } else { 0 }, 0)?;
         if fits {
             self.push(&change, None, NEVER)?;
+            self.push(&Change { stamp: self.next_stamp(), ..deletion }, None, NEVER)?;
         }
         Ok(fits)
     }
