@@ -159,6 +159,15 @@ impl Timeline {
         later.judge_gap()
     }
 
+    /// For a timeline that was rebuilt from its anchor. A gap may have been lost with the rest, and
+    /// a wrong wall clock cannot tell, so no later gap can be measured from here.
+    pub(crate) fn after_loss(mut self) -> Self {
+        if self.anchor.wall >= RELEASE && !self.is_credible(self.wall) {
+            self.anchor.wall = 0;
+        }
+        self
+    }
+
     /// Time has certainly passed.
     fn after(mut self, elapsed: Millis) -> Self {
         self.anchor.proven = add(self.anchor.proven, elapsed);

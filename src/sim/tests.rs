@@ -33,6 +33,12 @@ fn an_expire_that_fails_leaves_the_downstream_key_as_it_was() {
     }
 }
 
+/// In this one, the head rots while a gap is on probation and the wall clock is a year behind.
+#[test]
+fn a_gap_that_is_lost_with_the_head_is_not_counted_against_later_keys() {
+    super::run(4102);
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..4 {

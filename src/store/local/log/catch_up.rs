@@ -117,6 +117,7 @@ pub(super) fn tell_time(storage: &Storage, last: Anchor, is_first: bool) -> Resu
     let published = head.timeline(last)?;
     let before = published.unwrap_or_else(|| Timeline::from_anchor(last));
     let now = clock.advance(before, !is_first || head.has_owners()?);
+    let now = if published.is_none() { now.after_loss() } else { now };
     if published.is_none() || now != before.at_uptime(now.anchor().uptime) {
         head.publish_timeline(last, now)?;
     }
