@@ -1,6 +1,7 @@
 //! True time, the machine's clocks, and the check that no wrong clock shortens protection.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 use std::time::Duration;
 
 use super::dice::Dice;
@@ -34,6 +35,10 @@ pub(super) struct Time {
     lag: Millis,
     /// Ledger time when it was last seen in this boot, and the true time then.
     seen: Option<(Timeline, Millis)>,
+    /// What has happened since then. With both, the ledger cannot tell its machine from a clone,
+    /// and counts only the time that both clocks show.
+    was_set_back: bool,
+    was_closed: bool,
     latest: Millis,
 }
 
@@ -47,6 +52,8 @@ impl Time {
             ahead_since: None,
             lag: 0,
             seen: None,
+            was_set_back: false,
+            was_closed: false,
             latest: 0,
         }
     }
@@ -55,8 +62,18 @@ impl Time {
         self.truth += span;
         self.clock.advance(Duration::from_millis(span));
         if self.clock.wall() > system_time(self.truth) && !self.may_be_ahead() {
-            self.clock.set_wall(system_time(self.truth));
+            self.set_wall(self.truth);
         }
+    }
+
+    fn set_wall(&mut self, wall: Millis) {
+        self.was_set_back |= system_time(wall) < self.clock.wall();
+        self.clock.set_wall(system_time(wall));
+    }
+
+    /// No handle is open.
+    pub(super) fn note_closed(&mut self) {
+        self.was_closed = true;
     }
 
     fn may_be_ahead(&self) -> bool {
@@ -72,7 +89,7 @@ impl Time {
             }
             _ => truth,
         };
-        self.clock.set_wall(system_time(wall));
+        self.set_wall(wall);
     }
 
     /// `has_keys` is false while the ledger may yet be made afresh, and start from any clock.
@@ -98,13 +115,14 @@ impl Time {
     pub(super) fn check(&mut self, time: Timeline, is_head_sound: bool) {
         assert!(time.proven() + self.lag <= self.truth, "ledger time ran ahead of true time");
         let seen = self.seen.replace((time, self.truth));
+        let may_be_a_clone = take(&mut self.was_set_back) & take(&mut self.was_closed);
         if !is_head_sound {
             return;
         }
         if self.fault == ClockFault::None {
             assert_eq!(time.facts().now, self.truth, "ledger time did not follow a right clock");
         }
-        if let Some((before, then)) = seen {
+        if let Some((before, then)) = seen.filter(|_| !may_be_a_clone) {
             let elapsed = self.truth - then;
             assert!(time.proven() >= before.proven() + elapsed, "ledger time lost elapsed time");
             let was_believed = before.gap() == 0 || time.gap() < before.gap();

@@ -30,6 +30,9 @@ impl World {
     }
 
     pub(super) fn open(self: &Arc<Self>) -> Result<Client> {
+        if self.oracle.lock().live_owners(&self.machine.state().alive).is_empty() {
+            self.time.lock().note_closed();
+        }
         let process = self.machine.spawn();
         let id = process.id;
         let store = LocalStore::open(Arc::new(process), self.config.clone(), true);
