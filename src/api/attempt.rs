@@ -136,7 +136,7 @@ impl Attempt {
         self.0.settle(Verdict::Correctable, reason).submit(Mode::Async).await
     }
 
-    /// A context to hand    /// A context to hand to the work. It cannot settle the key, and does not keep it held.
+    /// A context to hand to the work. It cannot settle the key, and does not keep it held.
     pub fn ctx(&self) -> Ctx {
         self.0.ctx.clone()
     }

@@ -19,4 +19,4 @@ pub(crate) use overlay::Overlay;
 pub(crate) use patience::Patience;
 pub(crate) use read_only::ReadOnly;
 pub(crate) use real::{Access, Directory};
-pub(crate) use traits::{Disk, File, Sharing, Whereabouts, byte};
+pub(crate) use traits::{ByteRange, Disk, File, Sharing, Whereabouts, byte};

@@ -1,4 +1,4 @@
-//! A private view of a file, whose changes stay in memory. redb can repair a read-only file in it.
+//! A private view of a file, whose changes stay in memory.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,7 +15,7 @@ const PAGE: u64 = 4096;
 pub(crate) struct Overlay(Arc<Mutex<View>>);
 
 struct View {
-    file: Box<dyn File>,
+    file: Arc<dyn File>,
     /// How much of the file still shows through.
     visible: u64,
     len: u64,
@@ -24,7 +24,7 @@ struct View {
 }
 
 impl Overlay {
-    pub(crate) fn new(file: Box<dyn File>) -> io::Result<Self> {
+    pub(crate) fn new(file: Arc<dyn File>) -> io::Result<Self> {
         let len = file.len()?;
         Ok(Self(Arc::new(Mutex::new(View { file, visible: len, len, pages: BTreeMap::new() }))))
     }

@@ -7,12 +7,40 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fmt, io};
 
-use redb::{BackendError, StorageBackend};
+use redb::{BackendError, ConcurrencyMode, Database, StorageBackend};
 
 use super::diversion::Diversion;
-use crate::disk::{File, Patience, Sharing};
+use super::header::Header;
+use crate::disk::{ByteRange, File, Patience, Sharing};
 use crate::error::{Error, Result};
 use crate::store::local::files::names::ARCHIVE;
+
+/// redb locks this byte for each write transaction, and to open or close a file for writing.
+const WRITER_LOCK: Bound<u64> = Bound::Included(1 << 62);
+
+pub(super) fn builder(cache_size: usize) -> redb::Builder {
+    let mut builder = Database::builder();
+    builder.set_concurrency_mode(ConcurrencyMode::MultiWriter).set_cache_size(cache_size);
+    builder
+}
+
+/// Checks the tables in which redb keeps account of its pages. It trusts them in every commit, and
+/// damage there can make it panic twice over, which nothing can contain.
+pub(super) fn check_system_tables(file: &Arc<dyn File>) -> Result<()> {
+    loop {
+        let header = Header::read(&**file).map_err(redb::Error::Io).ours()?;
+        let view = header.with_system_tables().over(file.clone())?;
+        let (backend, health) = Backend::new(Box::new(view), Duration::ZERO);
+        let checked = contain(&health, || {
+            let mut builder = builder(0);
+            builder.set_check_integrity_on_open(true).open_read_only_with_backend(backend).ours()
+        });
+        // Another process may have committed meanwhile, and reused the pages.
+        if checked.is_ok() || Header::read(&**file)? == header {
+            return checked.map(drop);
+        }
+    }
+}
 
 /// Whether a redb handle has met an error, after which it must be opened again.
 #[derive(Clone, Default)]
@@ -100,7 +128,7 @@ impl<T, E: Into<redb::Error>> OrLedgerError<T> for Result<T, E> {
 }
 
 pub(super) struct Backend {
-    file: Box<dyn File>,
+    file: Arc<dyn File>,
     timeout: Duration,
     health: Health,
     header_is_durable: AtomicBool,
@@ -118,7 +146,7 @@ impl Backend {
         let health = Health::default();
         (
             Self {
-                file,
+                file: file.into(),
                 timeout,
                 health: health.clone(),
                 header_is_durable: false.into(),
@@ -152,6 +180,24 @@ impl Backend {
     /// After a write to the header, or a lock under which another process may have made one.
     fn doubt_header(&self) {
         self.header_is_durable.store(false, Ordering::Relaxed);
+    }
+
+    /// Gives up the writer's lock, if that is what was just taken and it is not safe to commit.
+    fn admit_writer(&self, range: ByteRange) -> io::Result<()> {
+        let admit = || {
+            let is_new = self.file.len()? == 0;
+            if is_new { Ok(()) } else { check_system_tables(&self.file) }
+        };
+        if range.0 == WRITER_LOCK
+            && let Err(error) = admit()
+        {
+            self.file.unlock(range)?;
+            return Err(match error {
+                Error::Io(error) => io::Error::new(error.kind(), error),
+                _ => io::Error::new(io::ErrorKind::InvalidData, "redb's own tables are damaged"),
+            });
+        }
+        Ok(())
     }
 
     fn watch<T>(&self, result: io::Result<T>) -> Io<T> {
@@ -212,7 +258,11 @@ impl StorageBackend for Backend {
 
     fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io<bool> {
         self.doubt_header();
-        self.watch(self.file.try_lock((start, end), Sharing::Exclusive))
+        let is_locked = self.watch(self.file.try_lock((start, end), Sharing::Exclusive))?;
+        if is_locked {
+            self.watch(self.admit_writer((start, end)))?;
+        }
+        Ok(is_locked)
     }
 
     fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io<bool> {
@@ -221,7 +271,9 @@ impl StorageBackend for Backend {
 
     fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io {
         self.doubt_header();
-        self.watch(Patience::new(self.timeout).lock(&*self.file, (start, end), Sharing::Exclusive))
+        let locked =
+            Patience::new(self.timeout).lock(&*self.file, (start, end), Sharing::Exclusive);
+        self.watch(locked.and_then(|()| self.admit_writer((start, end))))
     }
 
     fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Io {

@@ -48,7 +48,7 @@ impl Archive {
     pub(super) fn migrated_in_memory(&self) -> Result<Handle<ReadOnlyDatabase>> {
         let copy = Self {
             disk: self.disk.clone(),
-            overlay: Some(Overlay::new(self.file()?)?),
+            overlay: Some(Overlay::new(self.file()?.into())?),
             pins: self.pins.clone(),
             reader: Mutex::default(),
             writer: Mutex::default(),

@@ -13,6 +13,7 @@ mod filing;
 mod flush;
 mod format_1;
 mod free_pages;
+mod header;
 mod index;
 mod list_table;
 mod lists;
@@ -32,13 +33,16 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redb::{ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, ReadableDatabase};
+use redb::{Database, DatabaseError, ReadOnlyDatabase, ReadableDatabase};
 
-use self::backend::{Backend, Contained, Health, OrLedgerError, contain};
+use self::backend::{
+    Backend, Contained, Health, OrLedgerError, builder, check_system_tables, contain,
+};
 pub use self::block::RecordBytes;
 pub use self::catalog::{Burden, Catalog, Place, Run, UNSETTLED, class_of};
 pub use self::edit::Edit;
 pub use self::filing::{Key, List, Reach, UNHELD};
+use self::header::Header;
 pub use self::index::Index;
 pub use self::lists::{Lists, View};
 use self::pins::Pins;
@@ -77,12 +81,6 @@ pub struct Archive {
     compactor: Mutex<Option<Handle<Database>>>,
     /// An opening of the file that is kept for the writer, in case descriptors run out.
     spare: Mutex<Option<Box<dyn File>>>,
-}
-
-fn builder(cache_size: usize) -> redb::Builder {
-    let mut builder = Database::builder();
-    builder.set_concurrency_mode(ConcurrencyMode::MultiWriter).set_cache_size(cache_size);
-    builder
 }
 
 /// The handle in `slot`, opened anew if there is none or it has failed.
@@ -198,11 +196,8 @@ impl Archive {
             let _writer = self.writer()?;
             return open(self.file()?);
         }
-        let overlay = Overlay::new(self.file()?)?;
-        self.open(Box::new(overlay.clone()), |backend| {
-            self::builder(WRITER_CACHE).create_with_backend(backend).ours()?.close().ours()
-        })?;
-        open(Box::new(overlay))
+        let file = self.file()?;
+        open(Box::new(Header::read(&*file)?.over(file.into())?))
     }
 
     fn reader(&self) -> Result<Arc<Handle<ReadOnlyDatabase>>> {
@@ -292,6 +287,7 @@ impl Archive {
 
     /// Has redb check the checksum of every page.
     pub fn check_pages(&self) -> Result<()> {
-        self.open_reader(builder(WRITER_CACHE).set_check_integrity_on_open(true)).map(drop)
+        self.open_reader(builder(WRITER_CACHE).set_check_integrity_on_open(true))?;
+        check_system_tables(&self.file()?.into())
     }
 }

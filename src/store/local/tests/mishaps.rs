@@ -1,5 +1,6 @@
 use super::*;
 use crate::disk::Whereabouts;
+use crate::store::local::files::names::ARCHIVE;
 
 fn settle(store: &LocalStore, key: u32) -> Result<Answer> {
     ask(store, key, Action::Settle(Verdict::Completed, Payload::raw(vec![7; 100_000])))
@@ -89,4 +90,27 @@ fn a_peer_that_is_filling_the_ballast_does_not_make_the_disk_look_full() {
     }));
     filler.log.storage.files.ballast.fill(100_000).unwrap().unwrap();
     let _interruption = machine.interruption.lock().take();
+}
+
+/// redb's list of freed pages is among these. Damage there would abort the process in a commit.
+#[test]
+fn a_flipped_bit_in_a_page_that_is_nearly_empty_is_reported_or_harmless() {
+    let (machine, clock) = (Machine::new(0), ManualClock::new());
+    let store = open(&machine, &clock).unwrap();
+    (0..12).for_each(|key| complete(&store, key, 500));
+    sweep(&store).unwrap();
+    let (image, mut reported) = (image_of(&machine), 0);
+    for (page, bytes) in image[ARCHIVE].chunks(4096).enumerate().skip(1) {
+        let used: Vec<_> = (0..bytes.len()).filter(|&at| bytes[at] != 0).collect();
+        for at in used.iter().filter(|_| used.len() < 40) {
+            let machine = machine_with(&image, 0);
+            machine.state().flip(ARCHIVE, 4096 * page + at + 1, 0x80);
+            match open(&machine, &clock).and_then(|store| store.compact().map(|()| store)) {
+                Ok(store) => assert_eq!(list(store).len(), 12),
+                Err(Error::Damaged(_)) => reported += 1,
+                Err(other) => panic!("{other:?}"),
+            }
+        }
+    }
+    assert!(reported > 0);
 }
