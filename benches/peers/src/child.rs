@@ -92,9 +92,6 @@ impl Subject {
         let mut children: Vec<_> = (0..count).map(|_| Child::start(self, own_keys())).collect();
         for child in &mut children {
             child.answer();
-            if is_slow {
-                child.tell("slow");
-            }
         }
         let mut ask_all = |order: &str| {
             children.iter_mut().for_each(|child| child.tell(order));
@@ -102,7 +99,7 @@ impl Subject {
         };
         // Each has to load what it needs of the store first.
         ask_all("cycles 0.3 1");
-        let before = ask_all("cpu");
+        let before = ask_all(if is_slow { "slow\ncpu" } else { "cpu" });
         let rate = ask_all(&format!("cycles {} 1", time.as_secs_f64()));
         (rate, (ask_all("cpu") - before) / time.as_secs_f64())
     }
