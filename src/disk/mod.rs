@@ -1,5 +1,6 @@
 //! The files under a ledger. The journal and redb both reach the disk through these traits only.
 
+mod bell;
 mod filesystem;
 pub(crate) mod os;
 mod overlay;
@@ -15,6 +16,7 @@ mod real;
 pub(crate) mod simulated;
 mod traits;
 
+pub(crate) use bell::Bell;
 pub(crate) use overlay::Overlay;
 pub(crate) use patience::Patience;
 pub(crate) use read_only::ReadOnly;

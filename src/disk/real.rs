@@ -168,6 +168,12 @@ impl Disk for Directory {
         }
     }
 
+    #[cfg(target_os = "linux")]
+    fn bell(&self, name: &str, word: u64) -> Option<Box<dyn super::Bell>> {
+        let file = self.recognise(name, self.folder.open_file(name, false)).ok()?;
+        Some(Box::new(super::bell::Futex::new(&file, word).ok()?))
+    }
+
     fn usage(&self) -> io::Result<u64> {
         let names: Vec<_> = self.known.lock().keys().cloned().collect();
         let size =

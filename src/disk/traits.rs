@@ -5,6 +5,8 @@ use std::ops::{Bound, Range};
 use std::path::Path;
 use std::time::Duration;
 
+use super::bell::Bell;
+
 /// Where a file that was opened earlier is now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Whereabouts {
@@ -35,6 +37,10 @@ pub(crate) trait Disk: Send + Sync {
     /// filesystem cannot do that.
     fn punch_holes(&self, _name: &str, _holes: &[Range<u64>]) -> io::Result<bool> {
         Ok(false)
+    }
+    /// A bell on the `word`th four bytes of a file, where the system has such a thing.
+    fn bell(&self, _name: &str, _word: u64) -> Option<Box<dyn Bell>> {
+        None
     }
     /// The space that the ledger's files take.
     fn usage(&self) -> io::Result<u64>;

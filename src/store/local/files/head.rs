@@ -9,8 +9,9 @@ use std::ops::Bound;
 use std::time::Duration;
 
 use super::checksummed;
+use super::names::IDENTITY;
 use super::position::{Position, Tail};
-use crate::disk::{File, Patience, Sharing, byte};
+use crate::disk::{Bell, Disk, File, Patience, Sharing, byte};
 use crate::proto::{Anchor, Timeline};
 use crate::store::Entropy;
 
@@ -44,6 +45,8 @@ pub struct Published {
 pub struct Head {
     file: Box<dyn File>,
     seed: u64,
+    /// Rung when a shared sync ends. Without one, those who wait for it poll.
+    bell: Option<Box<dyn Bell>>,
 }
 
 pub struct Locked<'a>(&'a dyn File, u64);
@@ -81,7 +84,22 @@ pub fn new_owner(entropy: &Entropy) -> u64 {
 
 impl Head {
     pub fn new(file: Box<dyn File>, seed: u64) -> Self {
-        Self { file, seed }
+        Self { file, seed, bell: None }
+    }
+
+    /// Hangs the bell on the low half of the synced offset.
+    pub fn with_bell(self, disk: &dyn Disk) -> Self {
+        Self { bell: disk.bell(IDENTITY, (PAGE + SYNCED as u64 + 8) / 4), ..self }
+    }
+
+    /// Sleeps until more than `synced` is announced, or for `timeout`. False if it cannot.
+    pub fn await_sync(&self, synced: Position, timeout: Duration) -> bool {
+        let [seen @ .., _, _, _, _] = synced.offset.to_le_bytes();
+        self.bell.as_ref().is_some_and(|bell| bell.wait(seen, timeout))
+    }
+
+    pub fn announce_sync(&self) {
+        self.bell.iter().for_each(|bell| bell.ring());
     }
 
     pub fn file(&self) -> &dyn File {

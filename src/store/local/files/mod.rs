@@ -35,7 +35,8 @@ impl Files {
     ) -> io::Result<Self> {
         identity.hash_mask = config.hash_mask;
         let ballast = Ballast::open(&*disk, config)?;
-        Ok(Self { disk, identity, head: Head::new(identity_file, identity.seed()), ballast })
+        let head = Head::new(identity_file, identity.seed()).with_bell(&*disk);
+        Ok(Self { disk, identity, head, ballast })
     }
 
     /// The identity file stands for the ledger, since every handle's locks are in it.
