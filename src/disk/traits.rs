@@ -94,10 +94,11 @@ pub(crate) trait File: Send + Sync {
 
     /// Writes real zeros, so that the space is the file's, and later syncs touch no metadata.
     fn write_zeros(&self, mut from: u64, to: u64) -> io::Result<()> {
-        static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
+        // Linux caches each write in one piece of memory, and syncs large pieces much faster.
+        let zeros = vec![0; to.saturating_sub(from).min(1 << 20) as usize];
         while from < to {
-            let len = usize::try_from(to - from).map_or(ZEROS.len(), |len| len.min(ZEROS.len()));
-            self.write(from, &ZEROS[..len])?;
+            let len = usize::try_from(to - from).map_or(zeros.len(), |len| len.min(zeros.len()));
+            self.write(from, &zeros[..len])?;
             from += len as u64;
         }
         Ok(())
