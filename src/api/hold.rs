@@ -65,8 +65,7 @@ impl Hold {
 
     /// Blocks until the result is durable, and first until there is memory to encode it in.
     pub(super) fn settle_now(self, verdict: Verdict, result: impl IntoPayload) -> Result<()> {
-        let cost = result.cost();
-        let _share = self.ctx.scope().driver().budget.share(cost);
+        let _share = block_on(self.ctx.scope().driver().room_for(Mode::Blocking, result.cost()));
         block_on(self.settle(verdict, result).submit(Mode::Blocking))
     }
 

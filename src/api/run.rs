@@ -6,7 +6,7 @@ use std::pin::Pin;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Attempt, Claim, Ctx, Outcome, Ran, Request, RunError, Scope};
+use super::{Attempt, Claim, Ctx, Outcome, Ran, Request, RunError, Scope, UNEXPECTED};
 use crate::driver::{Mode, block_on};
 use crate::error::Error;
 use crate::proto::Payload;
@@ -15,6 +15,7 @@ use crate::value::measure;
 /// Work that [`Scope::run_spawned`] hands to a spawner.
 pub type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
 
+type WorkResult<T, E> = Result<Outcome<T, E>, E>;
 type RunResult<T, E> = Result<Ran<T>, RunError<T, E>>;
 
 impl Scope {
@@ -199,18 +200,17 @@ impl Attempt {
         F: Future<Output = Result<Outcome<T, E>, E>>,
     {
         self.0.deliver();
-        // In a block, so that the work's outcome is never borrowed across an await.
         let (outcome, saving) = {
             let outcome = work(self.ctx()).await;
-            // A blocking call has its answer by the end of this block.
-            let _share = match &outcome {
-                Ok(Outcome::Done(value)) if mode == Mode::Blocking => {
-                    self.scope().driver().budget.share(measure(value).unwrap_or(0))
-                }
-                _ => None,
+            let size = match &outcome {
+                Ok(Outcome::Done(value)) => measure(value).unwrap_or(0),
+                _ => 0,
             };
-            let ending = self.0.record(outcome.as_ref().map(Outcome::encoded));
-            (outcome, ending.submit(mode))
+            let scope = self.scope().clone();
+            let mut finished = Finished { mode, work: Some((self, outcome)) };
+            // A blocking call has its answer by the end of this block.
+            let _share = scope.driver().room_for(mode, size).await;
+            finished.submit().ok_or(UNEXPECTED)?
         };
         match (outcome, saving.await) {
             (Ok(Outcome::Done(value)), Ok(())) => Ok(Ran { value, replayed: false }),
@@ -229,5 +229,27 @@ impl Attempt {
                 Err(RunError::NotDone(error))
             }
         }
+    }
+}
+
+/// Work that has run, and waits for memory to encode its value in. Dropping it records it at once.
+struct Finished<T: Serialize + DeserializeOwned, E> {
+    mode: Mode,
+    work: Option<(Attempt, WorkResult<T, E>)>,
+}
+
+impl<T: Serialize + DeserializeOwned, E> Finished<T, E> {
+    fn submit(
+        &mut self,
+    ) -> Option<(WorkResult<T, E>, impl Future<Output = Result<(), Error>> + use<T, E>)> {
+        let (attempt, outcome) = self.work.take()?;
+        let saving = attempt.0.record(outcome.as_ref().map(Outcome::encoded)).submit(self.mode);
+        Some((outcome, saving))
+    }
+}
+
+impl<T: Serialize + DeserializeOwned, E> Drop for Finished<T, E> {
+    fn drop(&mut self) {
+        drop(self.submit());
     }
 }

@@ -1,14 +1,15 @@
-//! Bounds the memory that blocking callers spend on encoding large results.
+//! Bounds the memory that callers spend on encoding large results.
 //!
-//! Async callers cannot wait here, since a result is submitted as soon as it is given.
+//! A blocking caller holds a share until its result is written. An async one holds none, since a
+//! future that is not being polled would keep it from the others. It waits for the queue to shorten.
 
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
-const BUDGET: usize = 32 << 20;
+pub(super) const BUDGET: usize = 32 << 20;
 /// Smaller results are not counted: a thread's own stack is larger.
-const SMALL: usize = 256 << 10;
+pub(super) const SMALL: usize = 256 << 10;
 
 #[derive(Default)]
 pub(crate) struct Budget {
@@ -21,7 +22,7 @@ pub(crate) struct Share(Arc<Budget>, usize);
 
 impl Budget {
     /// Waits until `bytes` fit. A result that is larger than the whole budget goes alone.
-    pub(crate) fn share(self: &Arc<Self>, bytes: usize) -> Option<Share> {
+    pub(super) fn share(self: &Arc<Self>, bytes: usize) -> Option<Share> {
         (bytes > SMALL).then(|| {
             let mut spent = self.spent.lock();
             self.returned.wait_while(&mut spent, |spent| *spent > 0 && *spent + bytes > BUDGET);

@@ -141,6 +141,12 @@ impl Committer {
         self.queue.lock().last_error.take().map_or(Ok(()), Err)
     }
 
+    /// The size of the users' data that waits for a group.
+    #[allow(dead_code, reason = "the tests of interleavings compile this file again")]
+    pub(super) fn queued_bytes(&self) -> usize {
+        self.queue.lock().jobs.iter().map(|job| job.bytes).sum()
+    }
+
     pub(crate) fn add_tallies(&self, tallies: Vec<(Arc<str>, Counters)>) {
         self.queue.lock().tallies.extend(tallies);
     }

@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use self::budget::Budget;
+use self::budget::{BUDGET, Budget, SMALL, Share};
 pub(crate) use self::commit::{Committer, Reply};
 pub(crate) use self::janitor::{Alarm, Janitor, Reporter, report};
 pub(crate) use self::mode::{Mode, block_on};
@@ -49,8 +49,8 @@ pub(crate) struct Driver {
     pub tallies: Arc<Tallies>,
     pub signals: Signals,
     pub holds: Holds,
-    pub budget: Arc<Budget>,
     pub reporter: Option<Reporter>,
+    budget: Arc<Budget>,
     committer: Arc<Committer>,
     threads: Option<(Janitor, JoinHandle<()>)>,
     busy_timeout: Duration,
@@ -116,6 +116,18 @@ impl Driver {
 
     pub(crate) fn check_process(&self) -> Result<()> {
         if self.process.has_forked() { Err(Error::Forked) } else { Ok(()) }
+    }
+
+    /// Waits until there is memory to encode a result of `bytes` in, which is to be submitted next.
+    pub(crate) async fn room_for(&self, mode: Mode, bytes: usize) -> Option<Share> {
+        if mode == Mode::Blocking {
+            return self.budget.share(bytes);
+        }
+        while bytes > SMALL && !self.process.has_forked() && self.committer.queued_bytes() >= BUDGET
+        {
+            mode.sleep(Duration::from_millis(2)).await;
+        }
+        None
     }
 
     /// Submits the operations as one group, at once, and gives their answers in order. If the

@@ -6,6 +6,7 @@ mod closing;
 mod fingerprints;
 mod growth;
 mod janitor;
+mod memory;
 mod opening;
 mod processes;
 mod site;
