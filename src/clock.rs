@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::disk::os;
 use crate::proto::{Reading, SameBoot, Timeline, millis, millis_since_epoch};
@@ -20,7 +20,7 @@ impl Clock {
     pub(crate) fn system() -> Self {
         let id = os::boot_id().ok();
         let has_boot_id = id.is_some();
-        let boot_id = xxh3_64(&[id.unwrap_or_default(), os::uptime_offset()].concat());
+        let boot_id = XxHash3_64::oneshot(&[id.unwrap_or_default(), os::uptime_offset()].concat());
         Self::System { boot_id, has_boot_id }
     }
 

@@ -32,7 +32,7 @@ mod futex {
             MmapOptions::new().offset(4 * word).len(4).map_raw_read_only(file).map(Self)
         }
 
-        #[expect(unsafe_code, clippy::cast_ptr_alignment, reason = "see below")]
+        #[expect(unsafe_code, reason = "a futex is named by a reference")]
         fn word(&self) -> &AtomicU32 {
             // SAFETY: it is four mapped bytes at a multiple of four, which only the kernel reads.
             unsafe { &*self.0.as_ptr().cast() }

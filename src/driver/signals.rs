@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use event_listener::{Event, EventListener};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::mode::Mode;
 use crate::proto::Name;
@@ -30,7 +30,9 @@ impl Default for Signals {
 
 impl Signals {
     fn stripe(&self, scope: &[u8], key: &[u8]) -> &Event {
-        &self.stripes[usize::from((xxh3_64(scope) ^ xxh3_64(key)).to_le_bytes()[0]) % STRIPES]
+        &self.stripes[usize::from(
+            (XxHash3_64::oneshot(scope) ^ XxHash3_64::oneshot(key)).to_le_bytes()[0],
+        ) % STRIPES]
     }
 
     /// Wakes those who watch these keys, or their scopes' queues.

@@ -48,12 +48,14 @@ impl Writer for Append<'_> {
     }
 }
 
+#[inline]
 pub(crate) fn encode(value: impl Encode, out: &mut Vec<u8>) {
     // Only the writer could fail, and this one cannot.
     let _ = bincode::encode_into_writer(value, Append(out), config());
 }
 
 /// Decodes a value off the front of `bytes`.
+#[inline]
 pub(crate) fn decode_prefix<'a, T: BorrowDecode<'a, ()>>(
     bytes: &mut &'a [u8],
 ) -> Result<T, Malformed> {
@@ -69,6 +71,7 @@ pub(crate) fn decode<'a, T: BorrowDecode<'a, ()>>(mut bytes: &'a [u8]) -> Result
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "payloads are limited to 256 MiB")]
+#[inline]
 fn extension(tag: u8, out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
     out.extend_from_slice(&[tag, 0, 0, 0, 0]);
     let start = out.len();
@@ -123,6 +126,7 @@ impl<'a> Record<'a> {
         }
     }
 
+    #[inline]
     pub(crate) fn decode(bytes: &'a [u8]) -> Result<Self, Malformed> {
         let (mut record, mut rest) = Self::decode_fixed(bytes)?;
         while !rest.is_empty() {
@@ -157,6 +161,7 @@ impl<'a> Record<'a> {
         Ok(Self::decode_fixed(bytes)?.0)
     }
 
+    #[inline]
     fn decode_fixed(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), Malformed> {
         let (name, rest) = NameRef::split(bytes).ok_or(Malformed)?;
         let (&[version, digest @ ..], mut rest) =

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use super::Disposition;
 
@@ -27,9 +27,9 @@ impl Counts {
         if let Some(number) = number {
             return Count { id: None, number };
         }
-        let id = within
-            .iter()
-            .fold(xxh3_128(key), |id, name| id.rotate_left(1) ^ xxh3_128(name.as_bytes()));
+        let id = within.iter().fold(XxHash3_128::oneshot(key), |id, name| {
+            id.rotate_left(1) ^ XxHash3_128::oneshot(name.as_bytes())
+        });
         let before = self.0.lock().iter_mut().find_map(|counts| counts.remove(&id));
         Count { id: Some(id), number: before.unwrap_or(0).saturating_add(1) }
     }

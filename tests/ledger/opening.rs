@@ -36,7 +36,7 @@ fn a_newer_format_or_required_feature_is_refused_but_an_ignorable_one_is_not() {
         let path = scratch.ledger().join("onceledger.id");
         let mut bytes = fs::read(&path).unwrap();
         bytes[8 * word] += 1;
-        let checksum = xxhash_rust::xxh3::xxh3_64(&bytes[..64]);
+        let checksum = twox_hash::XxHash3_64::oneshot(&bytes[..64]);
         bytes[64..72].copy_from_slice(&checksum.to_le_bytes());
         fs::write(&path, &bytes).unwrap();
 

@@ -1,7 +1,7 @@
 //! The table of receipts in PostgreSQL, through sqlx.
 
 use sqlx::{PgPool, PgTransaction};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::driver::Mode;
 use crate::receipt::error::{DatabaseError, Error};
@@ -48,7 +48,7 @@ impl Table for Open {
     const MODE: Mode = Mode::Async;
 
     async fn lock(&mut self, id: &[u8]) -> Result<Option<Vec<u8>>, DatabaseError> {
-        sqlx::query(LOCK).bind(xxh3_64(id).cast_signed()).execute(&mut *self.0).await?;
+        sqlx::query(LOCK).bind(XxHash3_64::oneshot(id).cast_signed()).execute(&mut *self.0).await?;
         // A statement of its own, so that it sees what the lock's last holder committed.
         let read = sqlx::query_scalar("SELECT receipt FROM onceledger_receipts WHERE id = $1");
         Ok(read.bind(id).fetch_optional(&mut *self.0).await?)

@@ -1,6 +1,6 @@
 //! An answer, less what the model does not predict.
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::error::{Error, Result};
 use crate::proto::{Answer, Cause, Payload, State, Verdict};
@@ -23,7 +23,7 @@ pub(in crate::sim) enum Gist {
 }
 
 pub(super) fn hash(payload: &Payload) -> Said {
-    payload.bytes().ok().map(xxh3_64)
+    payload.bytes().ok().map(XxHash3_64::oneshot)
 }
 
 /// `None` for a refusal, which must change nothing.

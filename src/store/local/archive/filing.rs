@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 use super::summary::Summary;
 use crate::proto::{NEVER, QueuePlace, Record, State};
@@ -76,7 +76,7 @@ impl List<'_> {
             Self::Forgetting => (8, &[][..]),
             Self::Unheld(scope, state) => (9 + number_of(state) as u64, scope),
         };
-        let hash = |bytes: &[u8], seed| xxh3_64_with_seed(bytes, seed);
+        let hash = |bytes: &[u8], seed| XxHash3_64::oneshot_with_seed(seed, bytes);
         let mut list = hash(scope, hash(&kind.to_le_bytes(), seed));
         if let Self::Lane(_, name) = self {
             list = hash(name.as_bytes(), list);

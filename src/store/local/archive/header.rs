@@ -5,7 +5,7 @@
 use std::io;
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use crate::disk::{File, Overlay};
 
@@ -30,11 +30,11 @@ impl Header {
         for slot in self.0[SLOTS..].as_chunks_mut::<SLOT>().0 {
             let (fields, checksum) = slot.split_at_mut(SLOT - 16);
             // A damaged slot stays as it is, for redb to refuse.
-            if *checksum == xxh3_128(fields).to_le_bytes() {
+            if *checksum == XxHash3_128::oneshot(fields).to_le_bytes() {
                 // Whether each tree has a root, and then the roots: ours first.
                 fields[1] = fields[2];
                 fields.copy_within(40..72, 8);
-                checksum.copy_from_slice(&xxh3_128(fields).to_le_bytes());
+                checksum.copy_from_slice(&XxHash3_128::oneshot(fields).to_le_bytes());
             }
         }
         self

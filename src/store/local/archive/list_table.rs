@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use redb::{ReadOnlyTable, ReadableTable, TableDefinition, WriteTransaction};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 use super::backend::{Contained, OrLedgerError};
 use super::filing::Key;
@@ -22,7 +22,7 @@ pub type Listed = (Key, u64);
 
 pub(super) fn checksum(seed: u64, (key, hash): Listed) -> u64 {
     let words = [key.list, key.rank, key.stamp, hash].map(u64::to_le_bytes);
-    xxh3_64_with_seed(words.as_flattened(), seed)
+    XxHash3_64::oneshot_with_seed(seed, words.as_flattened())
 }
 
 pub(super) fn damaged() -> Error {

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use bincode::{BorrowDecode, Encode};
 use redb::{AccessGuard, ReadOnlyTable, ReadableTable, TableDefinition};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use twox_hash::XxHash3_64;
 
 use super::backend::{Contained, OrLedgerError};
 use crate::error::{Error, Result};
@@ -120,10 +120,10 @@ impl Rows {
     }
 
     pub(super) fn checksum(self, table: Table, key: u64, payload: &[u8]) -> u64 {
-        xxh3_64(payload)
-            ^ xxh3_64_with_seed(
-                &key.to_le_bytes(),
+        XxHash3_64::oneshot(payload)
+            ^ XxHash3_64::oneshot_with_seed(
                 self.seed.wrapping_add(TABLES[table as usize].1),
+                &key.to_le_bytes(),
             )
     }
 

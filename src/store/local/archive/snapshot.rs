@@ -1,7 +1,9 @@
 //! Reads from one commit of the archive.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 use redb::ReadTransaction;
 
@@ -17,10 +19,19 @@ use crate::store::ScopeCounters;
 use crate::store::local::files::Identity;
 use crate::store::local::files::names::ARCHIVE;
 
+const STRIPES: usize = 16;
+
+/// A number that few other threads have.
+fn stripe() -> usize {
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static STRIPE: usize = THREADS.fetch_add(1, Ordering::Relaxed) % STRIPES);
+    STRIPE.with(|stripe| *stripe)
+}
+
 pub struct Snapshot {
     pub catalog: Arc<Catalog>,
-    /// The block that was read last. Keys tend to be asked for again in their first order.
-    last_block: Mutex<Option<Arc<Block>>>,
+    /// The block that each thread read last. Keys tend to be asked for again in their first order.
+    last_blocks: [CachePadded<Mutex<Option<Arc<Block>>>>; STRIPES],
     tables: Contained<Vec<ReadTable>>,
     lists: Contained<ListTable>,
     pub(super) rows: Rows,
@@ -76,7 +87,15 @@ impl Snapshot {
             }
         };
         let lists = Contained::new(transaction.open_table(LISTS).ours()?);
-        Ok(Self { catalog, last_block: Mutex::default(), tables, lists, rows, health, _pin: pin })
+        Ok(Self {
+            catalog,
+            last_blocks: Default::default(),
+            tables,
+            lists,
+            rows,
+            health,
+            _pin: pin,
+        })
     }
 
     fn table(&self, table: Table) -> &ReadTable {
@@ -90,14 +109,15 @@ impl Snapshot {
     /// The block that covers a place of some run.
     pub(super) fn block(&self, place: Place) -> Result<Arc<Block>> {
         // No reader waits for another over this.
-        let last = self.last_block.try_lock();
+        let last_block = &self.last_blocks[stripe()];
+        let last = last_block.try_lock();
         if let Some(block) = last.and_then(|last| last.clone().filter(|block| block.covers(place)))
         {
             return Ok(block);
         }
         let blocks = self.table(Table::Blocks);
         let block = contain(&self.health, || Block::covering(blocks, self.rows, place))?;
-        let _replaced = self.last_block.try_lock().map(|mut last| last.replace(block.clone()));
+        let _replaced = last_block.try_lock().map(|mut last| last.replace(block.clone()));
         Ok(block)
     }
 

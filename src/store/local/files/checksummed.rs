@@ -2,7 +2,7 @@
 
 use std::io;
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 use crate::disk::File;
 
@@ -17,7 +17,7 @@ pub fn write(seed: u64, words: &[u64], out: &mut [u8]) -> u64 {
     for (bytes, word) in body.as_chunks_mut().0.iter_mut().zip(words) {
         *bytes = word.to_le_bytes();
     }
-    let checksum = xxh3_64_with_seed(body, seed);
+    let checksum = XxHash3_64::oneshot_with_seed(seed, body);
     rest[..8].copy_from_slice(&checksum.to_le_bytes());
     checksum
 }
@@ -27,7 +27,7 @@ pub fn read<const N: usize>(seed: u64, bytes: &[u8]) -> Option<([u64; N], u64)> 
     let (body, rest) = bytes.split_at_checked(8 * N)?;
     let checksum = u64::from_le_bytes(*rest.first_chunk()?);
     let words = std::array::from_fn(|index| u64::from_le_bytes(body.as_chunks().0[index]));
-    (xxh3_64_with_seed(body, seed) == checksum).then_some((words, checksum))
+    (XxHash3_64::oneshot_with_seed(seed, body) == checksum).then_some((words, checksum))
 }
 
 /// The bytes of a row in a file; `None` if the file ends before they do.

@@ -1,6 +1,6 @@
 //! A frame: the changes of one group, written at once, and kept or dropped as a whole.
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::proto::Anchor;
 use crate::store::local::files::{Position, checksummed};
@@ -82,6 +82,6 @@ impl Frame {
     /// The frame's body, if it is intact. `bytes` starts at the header.
     pub fn body<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
         let body = bytes.get(FRAME_HEADER..)?.get(..usize::try_from(self.body_len).ok()?)?;
-        (xxh3_64(body) == self.body_checksum).then_some(body)
+        (XxHash3_64::oneshot(body) == self.body_checksum).then_some(body)
     }
 }

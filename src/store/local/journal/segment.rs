@@ -1,7 +1,7 @@
 //! A segment in memory: the bytes of its file, and a table of each key's latest change in them.
 
 use hashbrown::HashTable;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::change::{Change, Kind, Replaces};
 use super::frame::{FRAME_HEADER, Frame};
@@ -150,7 +150,7 @@ impl Segment {
         let frame = Frame {
             position: Position { offset, ..self.end() },
             body_len: body.len() as u64,
-            body_checksum: xxh3_64(body),
+            body_checksum: XxHash3_64::oneshot(body),
             previous: self.chain,
             epoch,
             synced: if synced.segment == self.number { synced.offset } else { 0 },

@@ -80,9 +80,9 @@ fn gather(storage: &Storage, mut tail: Tail, Pace(pace): Pace) -> Result<Positio
     let longest = longest.min(storage.config.options.busy_timeout);
     while started.elapsed() < longest.min(last_frame + lull) {
         if is_slow {
-            std::thread::sleep(lull)
+            std::thread::sleep(lull);
         } else {
-            std::thread::yield_now()
+            std::thread::yield_now();
         }
         let later = storage.files.head.read()?.tail;
         if let Some(later) =

@@ -170,7 +170,7 @@ impl<'a> Session<'a> {
         if due(&self.replica) < was_due {
             self.storage.demand.wake();
         }
-        entered.inspect_err(|error| self.broken = Some(error.clone()))
+        entered.map_err(|error| self.broken.insert(error).clone())
     }
 
     /// Writes the frame, if one was begun, and shows it to other handles. Gives the journal's end.

@@ -6,7 +6,7 @@ mod row;
 
 use std::path::PathBuf;
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 pub(super) use self::row::{
     Change, Filing, Id, Refile, Row, Rows, bind_columns, bind_row, column, id_of, lane_of,
@@ -38,7 +38,7 @@ pub(super) enum Found {
 
 /// Opens a transaction, in which nobody else can be making or migrating this ledger, and looks.
 pub(super) fn find(connection: &mut Connection, name: &str) -> Result<Found, Fault> {
-    let lock = xxh3_64(format!("onceledger {name}").as_bytes()).cast_signed();
+    let lock = XxHash3_64::oneshot(format!("onceledger {name}").as_bytes()).cast_signed();
     connection.begin(Query::new("SELECT pg_advisory_xact_lock($1)").bind(lock))?;
     let contents = Query::new(
         "SELECT ARRAY(SELECT relname::text FROM pg_class WHERE relnamespace = space.oid)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::error::{Error, Result};
 use crate::proto::{Millis, NEVER, NameRef, QueuePlace, Record, State};
@@ -114,7 +114,7 @@ impl Row {
         let token = std::mem::take(&mut record.token).cast_signed();
         let mut bytes = Vec::with_capacity(384);
         record.encode(&mut bytes);
-        bytes.extend_from_slice(&xxh3_64(&bytes).to_le_bytes());
+        bytes.extend_from_slice(&XxHash3_64::oneshot(&bytes).to_le_bytes());
         Self { token, place, bytes: Some(bytes), ..Self::default() }
     }
 
@@ -132,7 +132,7 @@ impl Row {
         };
         let (body, _) = bytes
             .split_last_chunk()
-            .filter(|&(body, &sum)| xxh3_64(body) == u64::from_le_bytes(sum))
+            .filter(|&(body, &sum)| XxHash3_64::oneshot(body) == u64::from_le_bytes(sum))
             .ok_or_else(|| Error::damaged("keys", "a record fails its checksum"))?;
         let record = Record::decode(body)?;
         if id_of(record.name) != id {

@@ -5,7 +5,7 @@
 //! round trip, with no lock held across the network. A wrong guess brings back the true rows.
 //! Groups that take from a queue, meet a mark, are very large, or lose a race lock their rows first.
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 use super::calls::{self, Guesses, Reply, Write};
 use super::draft::{Draft, Numbers};
@@ -192,7 +192,7 @@ impl Commit<'_> {
     /// What the rows of the latest commit carry. It is never zero, which means absent.
     fn version(&self) -> i64 {
         let (serial, owner) = (self.memory.serial, self.link.owner.cast_unsigned());
-        xxh3_64_with_seed(&serial.to_le_bytes(), owner).cast_signed() | 1
+        XxHash3_64::oneshot_with_seed(owner, &serial.to_le_bytes()).cast_signed() | 1
     }
 
     fn next_write<'d>(&mut self, draft: &'d Draft, changes: &'d [Change<'d>]) -> Write<'d> {

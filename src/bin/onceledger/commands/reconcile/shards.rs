@@ -8,7 +8,7 @@ use std::io::{self, BufReader, BufWriter, Seek};
 use bincode::{Decode, Encode, config};
 use onceledger::State;
 use tempfile::SpooledTempFile;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::exit::{CliError, Exit, Result};
 use crate::input::Place;
@@ -59,7 +59,7 @@ impl Shards {
     }
 
     pub fn add(&mut self, id: &str, side: &Side) -> Result<()> {
-        let shard = &mut self.0[(xxh3_64(id.as_bytes()) % SHARDS) as usize];
+        let shard = &mut self.0[(XxHash3_64::oneshot(id.as_bytes()) % SHARDS) as usize];
         shard.len += 1;
         bincode::encode_into_std_write(side, &mut shard.writer, config::standard())
             .map_err(failed)?;
