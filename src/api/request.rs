@@ -76,8 +76,22 @@ impl Request {
         self.fingerprint
     }
 
-    /// For a caller that leaves doubts to the hook, and only reads those that it is given.
-    pub(crate) fn leaving_doubts(self) -> Self {
+    /// Has a [claim](Scope::claim) report a doubt without taking hold of it, as [`run`](Scope::run)
+    /// does. That writes nothing, and keeps nobody else from it. The scope's hook is still asked.
+    ///
+    /// ```
+    /// use onceledger::{Claim, Error, Fingerprint, Ledger, Request};
+    ///
+    /// let charges = Ledger::temporary()?.scope("charges");
+    /// drop(charges.claim("order-7", Fingerprint::NONE)?);
+    ///
+    /// let request = Request::from(Fingerprint::NONE).leaving_doubts();
+    /// let Claim::InDoubt(doubt) = charges.claim("order-7", request)? else { panic!() };
+    /// assert!(matches!(doubt.retry(), Err(Error::Superseded)), "it can only be read");
+    /// # anyhow::Ok(())
+    /// ```
+    #[must_use]
+    pub fn leaving_doubts(self) -> Self {
         Self { holds_doubts: false, ..self }
     }
 }

@@ -195,3 +195,18 @@ fn paying_again_after_expire_reaches_the_gateway_as_a_new_charge() {
     site.pay_each("").exits(0).says("1 done");
     assert_eq!(site.effects(), ["1", "2", "3", "2"]);
 }
+
+#[test]
+fn a_rerun_writes_nothing_for_the_doubts_that_it_only_reports() {
+    for flags in ["", "--retry-failures"] {
+        let site = Site::in_use();
+        let each = format!("each --key-field id {flags}");
+        // Every change to the ledger uses up a token.
+        let token_after_each = |key| {
+            site.feed(&each, &sh("kill -9 $$"), rows(1..=20)).exits(70);
+            granted(site.scope().claim(key, Fingerprint::NONE)).token()
+        };
+        let (before, after) = (token_after_each("before"), token_after_each("after"));
+        assert!(after - before < 10, "{before} to {after}");
+    }
+}

@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use clap::Args;
 use onceledger::{
-    Attempt, Cause, Claim, Entry, Error, Fingerprint, Outcome, Request, Scope, State, Status,
-    Stored,
+    Attempt, Cause, Claim, Entry, Error, Fingerprint, Outcome, Payload, Request, Scope, State,
+    Status, Stored,
 };
 
 use self::echo::Echo;
@@ -113,7 +113,13 @@ impl Work {
         key: &str,
         request: impl Into<Request>,
     ) -> onceledger::Result<Standing> {
-        Ok(match scope.claim(key, request)? {
+        // Holding a doubt costs two syncs, so only one that is to run again is held.
+        let request = request.into();
+        let mut claim = scope.claim(key, request.clone().leaving_doubts())?;
+        if matches!(&claim, Claim::InDoubt(doubt) if self.reruns(doubt.failure())) {
+            claim = scope.claim(key, request)?;
+        }
+        Ok(match claim {
             Claim::Granted(attempt) => {
                 Standing::Granted(Grant { follows_doubt: attempt.attempt() > 1, attempt })
             }
@@ -143,8 +149,11 @@ impl Work {
     pub fn would_retry(&self, doubt: &Entry) -> bool {
         let is_in_time = doubt.age < self.retry_doubts_within.unwrap_or(RETRY_WINDOW);
         self.retry_doubts.is_some_and(|attempts| doubt.attempt < attempts && is_in_time)
-            || Transcript::of_failure(doubt.failure())
-                .is_some_and(|failure| self.rules.reruns(&failure))
+            || self.reruns(doubt.failure())
+    }
+
+    fn reruns(&self, failure: Option<&Payload>) -> bool {
+        Transcript::of_failure(failure).is_some_and(|failure| self.rules.reruns(&failure))
     }
 
     /// Runs the command and records its outcome. Without a `feed`, it reads this process's input.

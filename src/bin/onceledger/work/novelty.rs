@@ -10,8 +10,9 @@ use crate::exit::Result;
 use crate::output::{self, text};
 
 /// Finding a nested scope can take a search of every key. A batch can afford that, but a command
-/// about one key searches only a ledger of up to this many.
+/// about one key searches only a ledger of up to this many, and of up to this size.
 const QUICK_SEARCH: u64 = 20_000;
+const QUICK_SEARCH_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Opening<'a> {
@@ -48,6 +49,7 @@ pub fn open_scope(global: &Global, path: &[String], opening: Opening<'_>) -> Res
 /// Whether reading every key would keep nobody waiting.
 pub fn is_quick_to_search(stats: &Stats) -> bool {
     stats.scopes.values().map(|of| of.completed + of.refused).sum::<u64>() <= QUICK_SEARCH
+        && stats.disk_bytes <= QUICK_SEARCH_BYTES
 }
 
 /// Whether it has no keys of its own. Those of the scopes inside it protect nothing here.
