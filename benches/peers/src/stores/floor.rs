@@ -43,8 +43,9 @@ pub fn open(path: &Path, share: u32) -> Floor {
     };
     let file = open("data").unwrap();
     if file.metadata().unwrap().len() == 0 {
-        (0..(LOG + TABLE) / 4096)
-            .for_each(|page| file.write_all_at(&[1; 4096], page * 4096).unwrap());
+        // As in the ledger's journal, large writes make for faster syncs later.
+        let piece = vec![1; 1 << 20];
+        (0..(LOG + TABLE) >> 20).for_each(|n| file.write_all_at(&piece, n << 20).unwrap());
         file.sync_all().unwrap();
     }
     // SAFETY: a `Group` is made of atomic integers.

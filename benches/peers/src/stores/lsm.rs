@@ -39,7 +39,7 @@ pub(super) fn rocks(path: &Path, callers: u64, warms_up: bool) -> Peer {
         (Arc::new(rocksdb::DB::open(&options, path).unwrap()), Stripes::new());
     if warms_up {
         // Logs are only recycled once some have been filled, and until then each sync grows a file.
-        (0..3 * 1100).for_each(|_| database.put("warm-up", [0; 64 << 10]).unwrap());
+        (0..3 * 70).for_each(|_| database.put("warm-up", vec![0; 1 << 20]).unwrap());
         database.flush().unwrap();
     }
     Peer::new(move || Rocks(database.clone(), stripes.clone()))
