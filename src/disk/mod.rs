@@ -1,7 +1,6 @@
 //! The files under a ledger. The journal and redb both reach the disk through these traits only.
 
 mod bell;
-mod combining;
 mod filesystem;
 pub(crate) mod os;
 mod overlay;
@@ -18,7 +17,6 @@ pub(crate) mod simulated;
 mod traits;
 
 pub(crate) use bell::Bell;
-pub(crate) use combining::Combining;
 pub(crate) use overlay::Overlay;
 pub(crate) use patience::Patience;
 pub(crate) use read_only::ReadOnly;

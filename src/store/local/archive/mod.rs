@@ -53,7 +53,7 @@ pub use self::summary::Summary;
 use super::config::Config;
 use super::files::names::{ARCHIVE, JOURNAL};
 use super::files::{Identity, open_required};
-use crate::disk::{Combining, Disk, File, Overlay};
+use crate::disk::{Disk, File, Overlay};
 use crate::error::{Error, Result};
 
 const WRITER_CACHE: usize = 4 << 20;
@@ -175,7 +175,6 @@ impl Archive {
         let cache_size = self.cache_size.min(WRITER_CACHE);
         healthy(&self.writer, || {
             let file = self.spare.lock().take().map_or_else(|| self.file(), Ok)?;
-            let file = Box::new(Combining::new(file));
             self.open(file, |backend| builder(cache_size).create_with_backend(backend).ours())
         })
     }
