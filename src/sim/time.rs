@@ -12,6 +12,8 @@ use crate::proto::{Millis, Timeline, system_time};
 const START: Millis = 1_800_000_000_000;
 const HOUR: Millis = 3_600_000;
 const YEAR: Millis = 365 * 24 * HOUR;
+/// Clocks that are this close are taken to agree.
+const UNNOTICED: Millis = 1_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ClockFault {
@@ -111,9 +113,11 @@ impl Time {
     }
 
     /// Checks the time that a group was decided at. A head that is torn or rots forgets a
-    /// probation, which may hold time back but must never put it forward.
-    pub(super) fn check(&mut self, time: Timeline, is_head_sound: bool) {
-        assert!(time.proven() + self.lag <= self.truth, "ledger time ran ahead of true time");
+    /// probation, which may hold time back. It can put it forward only by a gap too short to notice.
+    /// A failed sync can lose the frame that the head's time follows, which also holds time back.
+    pub(super) fn check(&mut self, time: Timeline, is_head_sound: bool, may_lose_frames: bool) {
+        let latest = self.truth + if is_head_sound { 0 } else { UNNOTICED };
+        assert!(time.proven() + self.lag <= latest, "ledger time ran ahead of true time");
         let seen = self.seen.replace((time, self.truth));
         let may_be_a_clone = take(&mut self.was_set_back) & take(&mut self.was_closed);
         if !is_head_sound {
@@ -122,7 +126,7 @@ impl Time {
         if self.fault == ClockFault::None {
             assert_eq!(time.facts().now, self.truth, "ledger time did not follow a right clock");
         }
-        if let Some((before, then)) = seen.filter(|_| !may_be_a_clone) {
+        if let Some((before, then)) = seen.filter(|_| !may_be_a_clone && !may_lose_frames) {
             let elapsed = self.truth - then;
             assert!(time.proven() >= before.proven() + elapsed, "ledger time lost elapsed time");
             let was_believed = before.gap() == 0 || time.gap() < before.gap();

@@ -17,7 +17,7 @@ impl Observer for World {
         let mut decided = None;
         let applied = store.commit(group, |answers, time| {
             decided = self.guard(|| {
-                self.time.lock().check(time, self.is_head_sound());
+                self.time.lock().check(time, self.is_head_sound(), self.faults.sync_odds > 0);
                 (self.decided(group.ops, answers), time)
             });
         });

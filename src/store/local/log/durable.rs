@@ -94,7 +94,7 @@ fn gather(storage: &Storage, mut tail: Tail, Pace(pace): Pace) -> Result<Positio
     Ok(tail.position)
 }
 
-/// The lock goes before the head changes, so whoever finds it taken is sure to be woken.
+/// The lock goes before the head changes, so that those who are woken can take it.
 fn sync_for_all(
     storage: &Storage,
     written: Position,
