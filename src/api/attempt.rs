@@ -119,6 +119,8 @@ impl Attempt {
     ///
     /// As for [`complete`](Self::complete) and [`release`](Self::release).
     pub fn record<T: IntoPayload, E>(self, outcome: Result<Outcome<T, E>, E>) -> Result<()> {
+        let cost = if let Ok(Outcome::Done(result)) = &outcome { result.cost() } else { 0 };
+        let _share = block_on(self.scope().driver().room_for(Mode::Blocking, cost));
         block_on(self.0.record(outcome).submit(Mode::Blocking))
     }
 

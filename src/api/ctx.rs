@@ -200,6 +200,9 @@ impl Ctx {
         if let Some(saved) = self.saved_step(name)? {
             return Ok(saved);
         }
+        if self.held.is_only_reported {
+            return Err(Error::Superseded.into());
+        }
         self.room_for_step(name)?;
         let value = work().await?;
         self.save_in(mode, name, Payload::encode_checked(&value)).await?;

@@ -11,6 +11,8 @@ use crate::proto::{Grant, Name, Payload, Terms, Ticket};
 pub(super) struct Held {
     pub name: Name,
     pub ticket: Ticket,
+    /// It is a doubt that was reported without being handed over.
+    pub is_only_reported: bool,
     pub attempt: u32,
     pub token: u64,
     pub terms: Terms,
@@ -28,6 +30,7 @@ impl Held {
         Self {
             name,
             ticket,
+            is_only_reported: false,
             attempt,
             token,
             terms,

@@ -39,6 +39,9 @@ impl Hold {
     /// For a doubt that was reported without being handed over, so there is nothing to end.
     pub(super) fn unheld(mut self) -> Self {
         self.stage = Stage::Ended;
+        if let Some(held) = Arc::get_mut(&mut self.ctx.held) {
+            held.is_only_reported = true;
+        }
         self
     }
 

@@ -77,7 +77,8 @@ impl Request {
     }
 
     /// Has a [claim](Scope::claim) report a doubt without taking hold of it, as [`run`](Scope::run)
-    /// does. That writes nothing, and keeps nobody else from it. The scope's hook is still asked.
+    /// does. That spares two syncs, and keeps nobody else from it. If the scope's hook is due, the
+    /// doubt is held for that as usual.
     ///
     /// ```
     /// use onceledger::{Claim, Error, Fingerprint, Ledger, Request};
@@ -87,7 +88,9 @@ impl Request {
     ///
     /// let request = Request::from(Fingerprint::NONE).leaving_doubts();
     /// let Claim::InDoubt(doubt) = charges.claim("order-7", request)? else { panic!() };
-    /// assert!(matches!(doubt.retry(), Err(Error::Superseded)), "it can only be read");
+    /// // It can only be read.
+    /// assert!(matches!(doubt.step::<(), _>("refund", || panic!()), Err(Error::Superseded)));
+    /// assert!(matches!(doubt.retry(), Err(Error::Superseded)));
     /// # anyhow::Ok(())
     /// ```
     #[must_use]

@@ -198,15 +198,22 @@ fn paying_again_after_expire_reaches_the_gateway_as_a_new_charge() {
 
 #[test]
 fn a_rerun_writes_nothing_for_the_doubts_that_it_only_reports() {
-    for flags in ["", "--retry-failures"] {
-        let site = Site::in_use();
-        let each = format!("each --key-field id {flags}");
-        // Every change to the ledger uses up a token.
-        let token_after_each = |key| {
-            site.feed(&each, &sh("kill -9 $$"), rows(1..=20)).exits(70);
-            granted(site.scope().claim(key, Fingerprint::NONE)).token()
-        };
-        let (before, after) = (token_after_each("before"), token_after_each("after"));
-        assert!(after - before < 10, "{before} to {after}");
-    }
+    let site = Site::in_use();
+    // Every change to the ledger uses up a token.
+    let token_after_each = |key| {
+        site.feed("each --key-field id", &sh("exit 1"), rows(1..=20)).exits(70);
+        granted(site.scope().claim(key, Fingerprint::NONE)).token()
+    };
+    let (before, after) = (token_after_each("before"), token_after_each("after"));
+    assert!(after - before < 10, "{before} to {after}");
+}
+
+#[test]
+fn a_run_that_waits_does_so_for_whoever_is_resolving_its_doubt() {
+    let site = Site::in_use();
+    let kill = "kill -9 $$";
+    site.script("run --key k", kill);
+    let _held = site.scope().take_doubt("k").unwrap().unwrap();
+    site.script("run --key k", kill).exits(70);
+    site.script("run --key k --wait 100ms", kill).exits(69);
 }

@@ -74,7 +74,12 @@ impl Run {
         loop {
             let left = self.wait.unwrap_or_default().saturating_sub(started.elapsed());
             let waiting = scope.wait_for_duplicates(left.min(WAIT_SLICE));
-            match self.work.claim(&waiting, &self.key, self.work.fingerprint())? {
+            match self.work.claim(
+                &waiting,
+                &self.key,
+                self.work.fingerprint(),
+                self.wait.is_some(),
+            )? {
                 Standing::InProgress(_) if left > WAIT_SLICE && !supervisor.should_stop() => {}
                 standing => return Ok(standing),
             }

@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use clap::Args;
 use onceledger::{
-    Attempt, Cause, Claim, Entry, Error, Fingerprint, Outcome, Payload, Request, Scope, State,
-    Status, Stored,
+    Attempt, Cause, Claim, Entry, Error, Fingerprint, Outcome, Request, Scope, State, Status,
+    Stored,
 };
 
 use self::echo::Echo;
@@ -112,14 +112,11 @@ impl Work {
         scope: &Scope,
         key: &str,
         request: impl Into<Request>,
+        waits: bool,
     ) -> onceledger::Result<Standing> {
-        // Holding a doubt costs two syncs, so only one that is to run again is held.
-        let request = request.into();
-        let mut claim = scope.claim(key, request.clone().leaving_doubts())?;
-        if matches!(&claim, Claim::InDoubt(doubt) if self.reruns(doubt.failure())) {
-            claim = scope.claim(key, request)?;
-        }
-        Ok(match claim {
+        // Holding a doubt costs two syncs. Only one who asks for it can retry it, or wait for it.
+        let (request, holds) = (request.into(), waits || self.rules.retry_failures);
+        Ok(match scope.claim(key, if holds { request } else { request.leaving_doubts() })? {
             Claim::Granted(attempt) => {
                 Standing::Granted(Grant { follows_doubt: attempt.attempt() > 1, attempt })
             }
@@ -149,11 +146,8 @@ impl Work {
     pub fn would_retry(&self, doubt: &Entry) -> bool {
         let is_in_time = doubt.age < self.retry_doubts_within.unwrap_or(RETRY_WINDOW);
         self.retry_doubts.is_some_and(|attempts| doubt.attempt < attempts && is_in_time)
-            || self.reruns(doubt.failure())
-    }
-
-    fn reruns(&self, failure: Option<&Payload>) -> bool {
-        Transcript::of_failure(failure).is_some_and(|failure| self.rules.reruns(&failure))
+            || Transcript::of_failure(doubt.failure())
+                .is_some_and(|failure| self.rules.reruns(&failure))
     }
 
     /// Runs the command and records its outcome. Without a `feed`, it reads this process's input.

@@ -15,7 +15,7 @@ pub struct StatusRules {
     refused_on: Vec<i32>,
     /// Run failures again, earlier ones too, but no kill or timeout; only if they have no effect
     #[arg(long)]
-    retry_failures: bool,
+    pub retry_failures: bool,
 }
 
 /// What became of a key whose command ran.

@@ -125,7 +125,7 @@ impl<'a> Batch<'a> {
 
     fn run_once(&self, row: &KeyedRow) -> Result<RowReport> {
         let request = row.request(self.scope.ledger().max_payload());
-        let (state, what) = match self.work.claim(&self.scope, &row.key, request)? {
+        let (state, what) = match self.work.claim(&self.scope, &row.key, request, false)? {
             Standing::Granted(grant) => {
                 match self
                     .work
