@@ -25,20 +25,6 @@ fn the_promises_hold_through_crashes_and_faults() {
     assert!(crashes < 2_000 || total.least() >= 10, "{total:?}");
 }
 
-/// In these, `expire` meets a full disk with room for its mark and no more.
-#[test]
-fn an_expire_that_fails_leaves_the_downstream_key_as_it_was() {
-    for seed in [1187, 1780] {
-        super::run(seed);
-    }
-}
-
-/// In this one, the head rots while a gap is on probation and the wall clock is a year behind.
-#[test]
-fn a_gap_that_is_lost_with_the_head_is_not_counted_against_later_keys() {
-    super::run(4102);
-}
-
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..4 {

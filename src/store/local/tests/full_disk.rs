@@ -64,3 +64,23 @@ fn a_disk_that_holds_only_waiting_items_drains() {
         assert!(accepted > 40, "seed {seed}: only {accepted} went in");
     }
 }
+
+#[test]
+fn an_expire_that_finds_no_room_leaves_no_mark() {
+    let is_refused = |&size: &usize| {
+        let machine = Machine::new(1);
+        let config = Config { segment_size: 8 << 20, ..config(&ManualClock::new(), 1) };
+        let store = LocalStore::open(Arc::new(machine.spawn()), config, true).unwrap();
+        complete(&store, 0, size);
+        machine.state().free = 0;
+        // Rewriting the record uses up the journal, except for a rest that varies with its size.
+        (1..10_000).find(|more| ask(&store, 0, Action::Keep((1 << 40) + more)).is_err()).unwrap();
+        let is_expired = ask(&store, 0, Action::Expire).is_ok();
+        let read = op(&store, 0, Action::ReadMark);
+        let mark = apply(&store, Op { name: read.name.view().mark_name(), ..read });
+        let Ok(Answer::Marked { generation, .. }) = mark else { panic!("no answer") };
+        assert_eq!(generation, u32::from(is_expired), "{size}");
+        !is_expired
+    };
+    assert!((0..40).filter(is_refused).count() > 0);
+}

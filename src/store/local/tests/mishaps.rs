@@ -1,6 +1,6 @@
 use super::*;
 use crate::disk::Whereabouts;
-use crate::store::local::files::names::ARCHIVE;
+use crate::store::local::files::names::{ARCHIVE, IDENTITY};
 
 fn settle(store: &LocalStore, key: u32) -> Result<Answer> {
     ask(store, key, Action::Settle(Verdict::Completed, Payload::raw(vec![7; 100_000])))
@@ -113,4 +113,28 @@ fn a_flipped_bit_in_a_page_that_is_nearly_empty_is_reported_or_harmless() {
         }
     }
     assert!(reported > 0);
+}
+
+#[test]
+fn a_gap_that_is_lost_with_the_head_is_not_counted_against_later_keys() {
+    let (machine, clock, day) = (Machine::new(1), ManualClock::new(), Duration::from_hours(24));
+    complete(&open(&machine, &clock).unwrap(), 0, 10);
+    let right = clock.wall() + 8 * day;
+    clock.reboot();
+    clock.set_wall(right);
+    let store = open(&machine, &clock).unwrap();
+    complete(&store, 1, 10);
+
+    // The head's time rots while the gap is on probation and the wall clock is far behind.
+    clock.set_wall(right - 365 * day);
+    let last_byte = machine.state().contents(IDENTITY).len() - 1;
+    machine.state().flip(IDENTITY, last_byte, 1);
+    complete(&store, 2, 10);
+    drop(store);
+
+    clock.reboot();
+    clock.set_wall(right);
+    let store = open(&machine, &clock).unwrap();
+    clock.advance(day);
+    assert!(matches!(claim(&store, 2), Ok(Answer::Settled(..))));
 }
