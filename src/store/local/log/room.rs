@@ -67,7 +67,7 @@ impl Session<'_> {
         let wiped = flushed.chain(unflushed).try_for_each(|(segment, offset)| {
             journal.wipe(segment, offset).and_then(|()| journal.sync(segment))
         });
-        wiped.inspect_err(|error| self.broken = Some(error.clone()))
+        wiped.map_err(|error| self.break_off(error))
     }
 
     /// Makes room for `size` bytes at the expense of the reserve and of flushed segments.
@@ -110,7 +110,7 @@ impl Session<'_> {
             other => other?,
         }
         // Other handles' frames may be among what this sync fails to write.
-        file.sync().map_err(Error::from).inspect_err(|error| self.broken = Some(error.clone()))?;
+        file.sync().map_err(|error| self.break_off(error.into()))?;
         // The frame tells other handles, and recovery, of the new length.
         self.open_frame();
         self.replica.current.allocated = target;

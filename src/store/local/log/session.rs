@@ -46,7 +46,7 @@ pub struct Session<'a> {
     /// The start of the frame that is being built.
     frame: Option<usize>,
     /// An error after which nothing more may be written.
-    pub(super) broken: Option<Error>,
+    broken: Option<Error>,
     /// How much of the ballast's reserve this session has made sure of.
     pub(super) ballast_reserve: u64,
     /// Whether this session found no room on the disk for another segment.
@@ -170,15 +170,19 @@ impl<'a> Session<'a> {
         if due(&self.replica) < was_due {
             self.storage.demand.wake();
         }
-        entered.map_err(|error| self.broken.insert(error).clone())
+        entered.map_err(|error| self.break_off(error))
+    }
+
+    /// Lets this session write nothing more, and has the next one rebuild the replica, even if
+    /// this one is never finished.
+    pub(super) fn break_off(&mut self, error: Error) -> Error {
+        self.replica.standing = Standing::Stale;
+        self.broken.insert(error).clone()
     }
 
     /// Writes the frame, if one was begun, and shows it to other handles. Gives the journal's end.
     pub(super) fn finish(mut self) -> Result<Tail> {
-        if let Some(error) = &self.broken {
-            self.replica.standing = Standing::Stale;
-            return Err(error.clone());
-        }
+        self.check_unbroken()?;
         if self.frame.is_some() {
             self.write_frame()?;
             self.publish()?;
@@ -187,7 +191,12 @@ impl<'a> Session<'a> {
         Ok(self.tail())
     }
 
+    fn check_unbroken(&self) -> Result<()> {
+        self.broken.clone().map_or(Ok(()), Err)
+    }
+
     fn write_frame(&mut self) -> Result<()> {
+        self.check_unbroken()?;
         let Some(start) = self.frame.take() else { return Ok(()) };
         self.storage.files.check_writable()?;
         self.writer.has_written = true;

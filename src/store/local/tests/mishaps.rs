@@ -138,3 +138,23 @@ fn a_gap_that_is_lost_with_the_head_is_not_counted_against_later_keys() {
     clock.advance(day);
     assert!(matches!(claim(&store, 2), Ok(Answer::Settled(..))));
 }
+
+/// A handle hears of a failed sync only once, and it may be while it grows the journal.
+#[test]
+fn a_handle_that_hears_of_a_failed_sync_while_it_vouches_writes_the_frames_again() {
+    for size in (0..4_000).step_by(100) {
+        let (machine, clock) = (Machine::new(size as u64), ManualClock::new());
+        let [writer, voucher] = [(); 2].map(|()| open(&machine, &clock).unwrap());
+        claim(&writer, 0).unwrap();
+        machine.state().sync_failure_odds = 1;
+        let result = Payload::raw(vec![7; size]);
+        assert!(ask(&writer, 0, Action::Settle(Verdict::Completed, result)).is_err());
+        machine.state().sync_failure_odds = 0;
+
+        voucher.vouch().or_else(|_| voucher.vouch()).unwrap();
+        complete(&voucher, 1, 10);
+        machine.state().crash(Crash::PowerLoss, 0);
+        let store = open(&machine, &clock).unwrap();
+        assert!(matches!(claim(&store, 1), Ok(Answer::Settled(..))), "{size}");
+    }
+}
