@@ -24,7 +24,7 @@ impl Spinner {
     /// Called by the leader, with the time that the store took over its group.
     pub(super) fn group_took(&self, took: Duration) {
         let is_penalised =
-            self.penalty.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
+            self.penalty.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok();
         self.is_on.store(took < LONGEST_SPIN && !is_penalised, Relaxed);
     }
 

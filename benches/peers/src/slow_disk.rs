@@ -34,7 +34,7 @@ extern "C" fn fdatasync(descriptor: libc::c_int) -> libc::c_int {
     let now = UNIX_EPOCH.elapsed().unwrap().as_micros() as u64;
     let join =
         |until: u64| if until > now + FLUSH_MICROS { until } else { until.max(now) + FLUSH_MICROS };
-    let ends = join(busy_until.fetch_update(SeqCst, SeqCst, |until| Some(join(until))).unwrap());
+    let ends = join(busy_until.try_update(SeqCst, SeqCst, |until| Some(join(until))).unwrap());
     std::thread::sleep(Duration::from_micros(ends - now));
     0
 }

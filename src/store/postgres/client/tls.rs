@@ -106,7 +106,7 @@ struct AnyName {
 /// rustls reads no X.509 version 1 certificate, which is what older OpenSSL makes by default.
 fn public_key(certificate: &[u8]) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
     let parsed = x509_cert::Certificate::from_der(certificate);
-    let key = parsed.and_then(|parsed| parsed.tbs_certificate.subject_public_key_info.to_der());
+    let key = parsed.and_then(|parsed| parsed.tbs_certificate().subject_public_key_info().to_der());
     key.map(Into::into).map_err(|_| CertificateError::BadEncoding)
 }
 
