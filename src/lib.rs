@@ -69,6 +69,10 @@ mod telemetry;
 mod value;
 pub mod worker;
 
+// Only the NATS example uses it. This tells Cargo that the dependency is meant.
+#[cfg(feature = "nats-example")]
+use async_nats as _;
+
 pub use api::{
     Acceptance, Attempt, Batch, Builder, Claim, Ctx, Doubt, Ledger, List, Outcome, Ran, Reconciled,
     Reconciler, Request, Resolution, RunError, Scope, ScopeStats, Stats, Task,

@@ -58,7 +58,7 @@ pub async fn consume(
 fn delivery(message: Message) -> Delivery<Message> {
     // A message without a key gets the empty one, and is set aside.
     let key = message.headers.as_ref().and_then(|headers| headers.get(KEY_HEADER));
-    let key = key.map(ToString::to_string).unwrap_or_default();
+    let key = key.map_or_default(ToString::to_string);
     let number = message.info().map_or(1, |info| info.delivered.try_into().unwrap_or(u32::MAX));
     Delivery::new(key, Fingerprint::of_bytes(&message.payload), message).number(number)
 }

@@ -143,7 +143,7 @@ impl Scope {
 
     /// The names of the scopes down to this one.
     pub fn path(&self) -> Vec<String> {
-        self.0.path.as_ref().map(|path| path.queue_name().view().path()).unwrap_or_default()
+        self.0.path.as_ref().map_or_default(|path| path.queue_name().view().path())
     }
 
     /// The ledger that it belongs to.

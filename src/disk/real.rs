@@ -83,9 +83,11 @@ impl Directory {
         let path = self.path.join(name);
         let file = file.map_err(|error| naming(&path, error))?;
         let id = platform::id_of(&file, &path)?;
-        if *self.known.lock().entry(name.to_owned()).or_insert_with(|| Clone::clone(&id)) != id {
+        let mut known = self.known.lock();
+        if known.get(name).is_some_and(|known| *known != id) {
             return Err(naming(&path, io::ErrorKind::NotFound.into()));
         }
+        known.insert(name.to_owned(), id);
         Ok(file)
     }
 

@@ -64,6 +64,7 @@ pub trait Database: Send + Sync + 'static {
 
 pub(super) struct Open<'a, 't, D: Database>(pub &'a D::Transaction<'t>);
 
+#[expect(clippy::unused_async_trait_impl, reason = "the trait serves async databases too")]
 impl<D: Database> Table for Open<'_, '_, D> {
     const MODE: Mode = Mode::Blocking;
 
@@ -92,6 +93,7 @@ pub(super) fn attempt<D: Database, R>(
 
 pub(super) struct Blocking<'a, D>(pub &'a D);
 
+#[expect(clippy::unused_async_trait_impl, reason = "the trait serves async databases too")]
 impl<D: Database> Prunable for Blocking<'_, D> {
     const MODE: Mode = Mode::Blocking;
 

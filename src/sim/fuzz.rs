@@ -32,7 +32,7 @@ pub fn record(bytes: &[u8]) {
     let rewritten = rewrite(&record);
     assert_eq!(rewrite(&Record::decode(&rewritten).unwrap()), rewritten);
 
-    let ticket = record.hold().map(|hold| hold.ticket).unwrap_or_default();
+    let ticket = record.hold().map_or_default(|hold| hold.ticket);
     let actions = [
         Action::Get,
         Action::Claim(record.fingerprint, None),

@@ -129,7 +129,10 @@ fn parallel_jobs_run_a_repeated_row_once_and_keep_lines_whole() {
 #[test]
 fn a_large_row_reaches_a_command_that_echoes_it_or_never_reads_it() {
     let row = format!("{{\"id\":1,\"x\":\"{}\"}}\n", "x".repeat(2_000_000));
-    assert!(Site::new().feed(&format!("{EACH} -- cat"), &[], &row).exits(0).out == row);
+    assert!(
+        Site::new().feed(&format!("{EACH} -- cat"), &[], &row).exits(0).out == row,
+        "the row changed"
+    );
     Site::new().feed(&format!("{EACH} -- true"), &[], &row).exits(0).says("1 done");
 }
 

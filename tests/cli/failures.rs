@@ -163,7 +163,7 @@ fn a_stored_refusal_is_never_rerun() {
         assert_eq!(ran.out, "old");
         assert_eq!(state(&site.scope(), code.to_string()), Some(State::Refused));
     }
-    assert!(site.effects().is_empty());
+    assert_eq!(site.effects(), [""; 0]);
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn an_ambiguous_file_is_refused_with_its_cause() {
     for (file, why) in files {
         site.feed(EACH, &RECORD, file).exits(64).says(why);
     }
-    assert!(site.effects().is_empty());
+    assert_eq!(site.effects(), [""; 0]);
 }
 
 #[test]

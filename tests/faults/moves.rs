@@ -66,7 +66,7 @@ fn a_copy_that_is_put_in_place_is_untouched_by_the_old_handle() {
         assert_eq!(old.ledger().compact().is_ok(), !by_file);
         assert!(!old.ledger().verify().is_ok_and(|report| report.is_sound()));
         drop(old);
-        assert!(files(&path) == before);
+        assert!(files(&path) == before, "the copy changed");
         if !by_file {
             assert_eq!(
                 replayed::<String>(open(&scratch.join("away")).claim("held 49", ANY)).len(),

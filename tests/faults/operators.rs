@@ -78,7 +78,7 @@ fn look_after(path: &Path, scratch: &Scratch, keys: u64) {
     assert_eq!(unexpiring(&ledger), keys);
     assert!(matches!(ledger.scope("s").claim("new", ANY), Err(Error::ReadOnly(_))));
     ledger.backup(to("backup")).unwrap();
-    assert!(Ledger::salvage(path, to("salvage")).unwrap().losses.is_empty());
+    assert_eq!(Ledger::salvage(path, to("salvage")).unwrap().losses, []);
     for copy in ["backup", "salvage"] {
         assert_eq!(unexpiring(&Ledger::open_existing(to(copy)).unwrap()), keys);
     }
@@ -93,7 +93,7 @@ fn look_after(path: &Path, scratch: &Scratch, keys: u64) {
             .args([command, "--ledger"])
             .arg(path)
             .args(copies.then(|| to(&format!("{command} command"))));
-        assert!(!crate::mount::run(&mut program).is_empty());
+        assert_ne!(crate::mount::run(&mut program), "");
     }
 }
 

@@ -125,7 +125,7 @@ fn ten_thousand_messages_take_effect_once_through_kills_and_a_drain() {
 
     assert_eq!((count("*"), count("DISTINCT id")), (ORDERS, ORDERS));
     let states: Vec<_> = orders.list().map(|entry| entry.unwrap().state).collect();
-    assert!(states == vec![State::Completed; ORDERS as usize]);
+    assert!(states == vec![State::Completed; ORDERS as usize], "not every order is completed");
 
     let published = u64::from(ORDERS + ORDERS / 10 + 2);
     let deliveries = broker.consumer.cached_info().delivered.consumer_sequence;

@@ -84,7 +84,7 @@ fn steps_outlive_a_release_a_cleared_doubt_and_reopening_but_not_settling() {
     assert_eq!(third.step("reserve", || anyhow::Ok(99)).unwrap(), 12);
     assert_eq!(third.saved_step::<u32>("charge").unwrap(), None);
     third.complete(&()).unwrap();
-    assert!(reopen().get("a").unwrap().unwrap().steps().is_empty());
+    assert_eq!(reopen().get("a").unwrap().unwrap().steps(), []);
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn a_stale_holder_cannot_save_a_step_for_its_successor() {
     let stale = granted(orders.deadline(Duration::ZERO).claim("a", ANY));
     let _successor = in_doubt(orders.claim("a", ANY)).retry().unwrap();
     assert!(matches!(stale.save_step("reserve", &1), Err(Error::Superseded)));
-    assert!(orders.get("a").unwrap().unwrap().steps().is_empty());
+    assert_eq!(orders.get("a").unwrap().unwrap().steps(), []);
 }
 
 #[test]

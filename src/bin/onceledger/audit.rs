@@ -125,7 +125,7 @@ impl Deletion<'_> {
     }
 
     fn record(&self) -> Record {
-        let mut history = self.entry.map(Change::history_of).unwrap_or_default();
+        let mut history = self.entry.map_or_default(Change::history_of);
         history.push(Change {
             at: format_time(SystemTime::now()),
             actor: self.actor.to_owned(),

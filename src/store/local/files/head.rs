@@ -174,8 +174,7 @@ impl Head {
             }),
             synced: self
                 .part(&page, SYNCED)
-                .map(|[segment, offset]| Position { segment, offset })
-                .unwrap_or_default(),
+                .map_or_default(|[segment, offset]| Position { segment, offset }),
             generation: self.part(&page, GENERATION).map_or(0, |[generation]| generation),
         })
     }

@@ -58,7 +58,7 @@ fn a_ledger_can_be_read_without_writing_after_a_crash_at_any_point() {
         assert!(matches!(claim(&reader, 99), Err(Error::ReadOnly(_))));
         assert!(matches!(reader.compact(), Err(Error::ReadOnly(_))));
         assert_eq!(list(reader).len(), 12);
-        assert!(image_of(&machine) == before);
+        assert!(image_of(&machine) == before, "the reader wrote");
     }
 }
 

@@ -89,7 +89,7 @@ fn salvage_image(image: &Image, clock: &ManualClock) -> (Salvage, Vec<Entry>) {
     let (source, target) = (machine_with(image, 0), Machine::new(0));
     let disk: Arc<dyn Disk> = Arc::new(ReadOnly(source.spawn()));
     let salvaged = salvage(&disk, Arc::new(target.spawn()), config(clock, 0)).unwrap();
-    assert!(image_of(&source) == *image);
+    assert!(image_of(&source) == *image, "the source changed");
     (salvaged, list(open(&target, clock).unwrap()))
 }
 

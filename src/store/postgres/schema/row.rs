@@ -147,7 +147,7 @@ impl Row {
     }
 
     fn filing(&self) -> Filing<'_> {
-        self.brief().as_ref().map(Filing::of).unwrap_or_default()
+        self.brief().as_ref().map_or_default(Filing::of)
     }
 }
 

@@ -51,7 +51,7 @@ struct Absent<'a> {
 impl Show {
     pub fn execute(&self, global: &Global) -> Result {
         let ledger = global.open()?;
-        let key = self.key.as_ref().map(|key| self.spelling.read(key)).unwrap_or_default();
+        let key = self.key.as_ref().map_or_default(|key| self.spelling.read(key));
         let (found, wanted) = match &self.downstream {
             Some(downstream) => (
                 search::by_downstream_key(&ledger, &self.scope, downstream)?,
@@ -105,7 +105,7 @@ impl KeyInScope {
 
 fn print_fields(out: &mut Out, entry: &Entry, details: &Details) -> io::Result<()> {
     let summary = &details.summary;
-    let cause = entry.cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+    let cause = entry.cause.map_or_default(|cause| format!(": {cause}"));
     let never = if entry.state.is_settled() { "never" } else { "not while unsettled" };
     let mut table = Table::plain(out);
     table.row(["key", &text::key(entry.key())])?;

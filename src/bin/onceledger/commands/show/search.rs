@@ -97,7 +97,7 @@ impl Sighting {
     fn key(&self) -> Vec<u8> {
         match self {
             Self::Stored(entry) => entry.key().to_vec(),
-            Self::Deleted(record) => record.key.as_ref().map(KeyView::bytes).unwrap_or_default(),
+            Self::Deleted(record) => record.key.as_ref().map_or_default(KeyView::bytes),
         }
     }
 
