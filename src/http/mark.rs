@@ -1,7 +1,5 @@
 //! What a response says about the work behind it.
 
-use std::convert::Infallible;
-
 use axum::response::{IntoResponseParts, Response, ResponseParts};
 
 /// A handler's own word on what happened, which overrides what its status would imply. The client
@@ -53,9 +51,9 @@ impl Mark {
 }
 
 impl IntoResponseParts for Mark {
-    type Error = Infallible;
+    type Error = !;
 
-    fn into_response_parts(self, mut parts: ResponseParts) -> Result<ResponseParts, Infallible> {
+    fn into_response_parts(self, mut parts: ResponseParts) -> Result<ResponseParts, !> {
         parts.extensions_mut().insert(self);
         Ok(parts)
     }

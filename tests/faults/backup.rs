@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use onceledger::{Error, Ledger, State};
@@ -54,7 +55,7 @@ fn a_backup_is_one_moment_of_a_ledger_that_others_write_to() {
 fn a_backup_never_overwrites_anything() {
     let scratch = Scratch::new();
     let ledger = Ledger::open(scratch.ledger()).unwrap();
-    assert!(matches!(ledger.backup(scratch.ledger()), Err(Error::NotEmpty(_))));
+    assert_matches!(ledger.backup(scratch.ledger()), Err(Error::NotEmpty(_)));
     assert_eq!(ledger.backup(scratch.join("empty")).unwrap(), 0);
     assert_eq!(Ledger::open_existing(scratch.join("empty")).unwrap().list().count(), 0);
 }

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -35,7 +36,7 @@ fn make(scratch: &Scratch, name: &str) -> [PathBuf; 2] {
 /// Opens a damaged ledger. Every answer must be the right one or `Damaged`, and in that case
 /// `verify` must agree. Gives whether there was any.
 fn check(path: &Path, case: &str) -> bool {
-    let is_damage = |error: Error| assert!(matches!(error, Error::Damaged(_)), "{case}: {error}");
+    let is_damage = |error: Error| assert_matches!(error, Error::Damaged(_), "{case}: {error}");
     let scope = match open(path) {
         Ok(scope) => scope,
         Err(error) => {
@@ -187,7 +188,7 @@ fn an_old_archive_beside_a_newer_journal_is_refused() {
     (0..5).for_each(|_| scope.ledger().compact().unwrap());
     drop(scope);
     fs::copy(old.join("records.redb"), current.join("records.redb")).unwrap();
-    assert!(matches!(open(&current), Err(Error::Damaged(_))));
+    assert_matches!(open(&current), Err(Error::Damaged(_)));
 }
 
 #[test]
@@ -202,13 +203,13 @@ fn verify_names_a_rotten_record_and_salvage_keeps_the_rest() {
     fs::write(path.join("records.redb"), bytes).unwrap();
 
     let scope = open(&path).unwrap();
-    assert!(matches!(scope.claim("42", ANY), Err(Error::Damaged(_))));
+    assert_matches!(scope.claim("42", ANY), Err(Error::Damaged(_)));
     let report = scope.ledger().verify().unwrap();
     assert!(
         report.damage[0].file == "records.redb" && report.damage[0].detail.contains("blocks"),
         "{report:?}"
     );
-    assert!(matches!(Ledger::salvage(&path, scratch.join("new")), Err(Error::InUse(_))));
+    assert_matches!(Ledger::salvage(&path, scratch.join("new")), Err(Error::InUse(_)));
     drop(scope);
     assert_eq!(check_salvage(&path, &scratch.join("new"), "one record"), SETTLED as usize - 1);
 }

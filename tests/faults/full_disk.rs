@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::io::Write;
 
 use onceledger::{Claim, Error, Ledger, ManualClock, Payload, Request, Scope};
@@ -62,11 +63,11 @@ fn a_full_filesystem_refuses_new_keys_and_recovers() {
         fill_up(&scope, "a");
         for claim in held {
             let settled = granted(claim).complete(Payload::raw([1; 5000]));
-            assert!(matches!(settled, Ok(()) | Err(Error::ResultNotSaved(_))), "{settled:?}");
+            assert_matches!(settled, Ok(()) | Err(Error::ResultNotSaved(_)), "{settled:?}");
         }
         for scope in [scope.clone(), open().scope("s")] {
             assert!((0..500).all(|key| replayed::<u32>(scope.claim(key.to_string(), ANY)) == key));
-            assert!(matches!(scope.claim("held7", ANY), Ok(Claim::Completed(_))));
+            assert_matches!(scope.claim("held7", ANY), Ok(Claim::Completed(_)));
         }
         hog.set_len(0).unwrap();
         eventually("new keys go in", || scope.claim("after the hog", ANY).is_ok());

@@ -1,6 +1,7 @@
 //! What a released format stored must open in every later version. Never regenerate its files: a
 //! new format gets a directory of its own.
 
+use std::assert_matches;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -164,7 +165,7 @@ fn check_every_state(ledger: &Ledger) {
             get("completed").fingerprint.to_string(),
             "00d7ec4d2230e271ea4a07ecfbf7d1649457c1bf071b89b1c1caa43b92da3f9b"
         );
-        assert!(matches!(scope.claim("completed", ANY), Ok(Claim::Mismatch(_))));
+        assert_matches!(scope.claim("completed", ANY), Ok(Claim::Mismatch(_)));
         assert_eq!(get("raw").result(), Some(&Payload::raw([0, 255])));
         assert_eq!(get("unavailable").result(), Some(&Payload::unavailable()));
         let forever = get("forever");

@@ -1,5 +1,6 @@
 //! A ledger's path comes to lead elsewhere while a handle has it open.
 
+use std::assert_matches;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -32,11 +33,11 @@ fn a_handle_grants_nothing_once_its_path_leads_elsewhere() {
         let first = open(&scratch.ledger());
         fill(&first, 0..1);
         mishap(&scratch);
-        assert!(matches!(first.claim("k", ANY), Err(Error::Moved(_))));
+        assert_matches!(first.claim("k", ANY), Err(Error::Moved(_)));
 
         fs::create_dir_all(scratch.join("real")).unwrap();
         let _attempt = granted(open(&scratch.ledger()).claim("k", ANY));
-        assert!(matches!(first.claim("k", ANY), Err(Error::Moved(_))));
+        assert_matches!(first.claim("k", ANY), Err(Error::Moved(_)));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Looking after a ledger as another user, from read-only media, and short of descriptors.
 
+use std::assert_matches;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
@@ -76,7 +77,7 @@ fn look_after(path: &Path, scratch: &Scratch, keys: u64) {
         ledger.list().filter(|entry| entry.as_ref().unwrap().expires_at.is_none()).count() as u64
     };
     assert_eq!(unexpiring(&ledger), keys);
-    assert!(matches!(ledger.scope("s").claim("new", ANY), Err(Error::ReadOnly(_))));
+    assert_matches!(ledger.scope("s").claim("new", ANY), Err(Error::ReadOnly(_)));
     ledger.backup(to("backup")).unwrap();
     assert_eq!(Ledger::salvage(path, to("salvage")).unwrap().losses, []);
     for copy in ["backup", "salvage"] {

@@ -1,6 +1,7 @@
 //! Four workers race for the same keys while they are killed and frozen at random, and while
 //! their ledger is moved away and back.
 
+use std::assert_matches;
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Write;
@@ -165,5 +166,5 @@ fn a_frozen_peer_gives_busy_and_never_a_hang() {
         is_busy
     });
     peer.kill();
-    assert!(matches!(scope.claim("after", ANY), Ok(Claim::Granted(_))));
+    assert_matches!(scope.claim("after", ANY), Ok(Claim::Granted(_)));
 }

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use onceledger::{Error, Fingerprint};
@@ -154,16 +155,16 @@ fn bad_and_deep_input_is_refused() {
     static ENDLESS: Endless = Endless(Some(&ENDLESS));
 
     for text in [&b""[..], b"{", b"[1,]", b"1 2", b"\"\xFF\"", b"\"\\ud800\""] {
-        assert!(matches!(Fingerprint::of_json(text), Err(Error::InvalidJson(_))), "{text:?}");
+        assert_matches!(Fingerprint::of_json(text), Err(Error::InvalidJson(_)), "{text:?}");
     }
     let nested =
         |depth| Fingerprint::of_json(["[".repeat(depth), "]".repeat(depth)].concat().as_bytes());
     assert!(nested(128).is_ok());
-    assert!(matches!(
+    assert_matches!(
         (nested(129), nested(1_000_000)),
         (Err(Error::TooDeep { .. }), Err(Error::TooDeep { .. }))
-    ));
-    assert!(matches!(Fingerprint::of(&ENDLESS), Err(Error::TooDeep { .. })));
+    );
+    assert_matches!(Fingerprint::of(&ENDLESS), Err(Error::TooDeep { .. }));
 }
 
 #[derive(Serialize)]

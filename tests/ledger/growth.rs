@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use fastrand::Rng;
 use onceledger::{Attempt, Claim, Error, FOREVER, Ledger, ManualClock, Payload, Request, Scope};
 
@@ -62,9 +64,8 @@ fn at_the_size_cap_new_keys_are_refused_and_nothing_else_is() {
 
         small.complete("kept").unwrap();
         let dropped = large.complete(Payload::raw(vec![0; 1 << 20]));
-        assert!(matches!(dropped, Err(Error::ResultNotSaved(why)) if matches!(*why, Error::Full)));
-        assert!(
-            matches!(scope.claim("large", ANY), Ok(Claim::Completed(stored)) if !stored.is_available())
+        assert_matches!(dropped, Err(Error::ResultNotSaved(why)) if matches!(*why, Error::Full));
+        assert_matches!(scope.claim("large", ANY), Ok(Claim::Completed(stored)) if !stored.is_available()
         );
         assert_eq!(replayed::<u32>(scope.claim("0", ANY)), 0);
 

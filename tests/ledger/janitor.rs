@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::sync::Arc;
 
 use onceledger::{Error, Ledger};
@@ -30,7 +31,7 @@ fn the_janitor_reports_its_errors() {
 
     // Once the journal is full, claims fail with the flush's error instead of piling up in memory.
     let failure = (0..10_000).find_map(|key| scope.claim(format!("{key}"), ANY).err());
-    assert!(matches!(failure, Some(Error::Damaged(_))), "{failure:?}");
+    assert_matches!(failure, Some(Error::Damaged(_)), "{failure:?}");
     eventually("it is reported", || matches!(*heard.lock(), Some(Error::Damaged(_))));
 
     std::fs::rename(scratch.join("gone"), scratch.ledger().join("records.redb")).unwrap();

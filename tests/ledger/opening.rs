@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::fs;
 
 use onceledger::{Error, Ledger};
@@ -12,8 +13,8 @@ fn a_path_that_holds_something_else_is_left_alone() {
     fs::create_dir(&directory).unwrap();
     fs::write(directory.join("photo.jpg"), "text").unwrap();
 
-    assert!(matches!(Ledger::open(&file), Err(Error::NotALedger(_))));
-    assert!(matches!(Ledger::open(&directory), Err(Error::NotALedger(_))));
+    assert_matches!(Ledger::open(&file), Err(Error::NotALedger(_)));
+    assert_matches!(Ledger::open(&directory), Err(Error::NotALedger(_)));
     assert_eq!(fs::read(file).unwrap(), b"text");
     assert_eq!(fs::read_dir(directory).unwrap().count(), 1);
 }
@@ -21,10 +22,10 @@ fn a_path_that_holds_something_else_is_left_alone() {
 #[test]
 fn open_existing_never_creates() {
     let scratch = Scratch::new();
-    assert!(matches!(Ledger::open_existing(scratch.ledger()), Err(Error::NotFound(_))));
+    assert_matches!(Ledger::open_existing(scratch.ledger()), Err(Error::NotFound(_)));
     assert!(!scratch.ledger().exists());
     fs::create_dir(scratch.ledger()).unwrap();
-    assert!(matches!(Ledger::open_existing(scratch.ledger()), Err(Error::NotFound(_))));
+    assert_matches!(Ledger::open_existing(scratch.ledger()), Err(Error::NotFound(_)));
     assert_eq!(fs::read_dir(scratch.ledger()).unwrap().count(), 0);
 }
 

@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use onceledger::{Cause, Error, Event, Ledger, ManualClock, Reason, Scope, State};
 
 use crate::support::{ANY, HOUR, Scratch, fill, granted, in_doubt};
@@ -72,9 +74,9 @@ fn a_long_history_keeps_its_first_change_and_its_latest() {
 #[test]
 fn an_overlong_actor_or_note_is_refused() {
     let actor = Ledger::builder().actor("a".repeat(129)).temporary();
-    assert!(matches!(actor, Err(Error::TooLarge { limit: 128, .. })));
+    assert_matches!(actor, Err(Error::TooLarge { limit: 128, .. }));
     let scope = Ledger::temporary().unwrap().scope("s");
     let noted = scope.note("n".repeat(1025)).claim("k", ANY);
-    assert!(matches!(noted, Err(Error::TooLarge { limit: 1024, .. })));
+    assert_matches!(noted, Err(Error::TooLarge { limit: 1024, .. }));
     assert!(scope.get("k").unwrap().is_none());
 }

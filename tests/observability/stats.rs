@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::collections::BTreeMap;
 
 use onceledger::{Claim, Fingerprint, Ledger, ManualClock, State};
@@ -37,9 +38,9 @@ fn duplicates_and_mismatches_add_up_across_handles_and_outlive_them() {
     fill(&handles[0], 0..1);
     let held = granted(handles[0].claim("held", ANY));
     for scope in &handles {
-        assert!(matches!(scope.claim("0", ANY), Ok(Claim::Completed(_))));
-        assert!(matches!(scope.claim("held", ANY), Ok(Claim::InProgress(_))));
-        assert!(matches!(scope.claim("0", Fingerprint::of_bytes("x")), Ok(Claim::Mismatch(_))));
+        assert_matches!(scope.claim("0", ANY), Ok(Claim::Completed(_)));
+        assert_matches!(scope.claim("held", ANY), Ok(Claim::InProgress(_)));
+        assert_matches!(scope.claim("0", Fingerprint::of_bytes("x")), Ok(Claim::Mismatch(_)));
         assert!(scope.get("0").unwrap().is_some());
     }
     drop((held, handles));

@@ -1,5 +1,6 @@
 //! Moving a ledger from a directory to PostgreSQL and back.
 
+use std::assert_matches;
 use std::time::SystemTime;
 
 use onceledger::{Error, FOREVER, Ledger, ManualClock, Outcome, Payload, Request, State};
@@ -91,8 +92,8 @@ fn a_copy_is_whole_or_absent_and_overwrites_nothing() {
     proxy.trap("COMMIT\0", Mishap::LoseRequest);
     assert!(source.copy_to_postgres(url_at(proxy.port, &site.schema)).is_err());
     assert!(proxy.has_sprung());
-    assert!(matches!(Ledger::connect_existing(site.url()), Err(Error::NotFound(_))));
+    assert_matches!(Ledger::connect_existing(site.url()), Err(Error::NotFound(_)));
 
     assert_eq!(source.copy_to_postgres(site.url()).unwrap(), 600);
-    assert!(matches!(source.copy_to_postgres(site.url()), Err(Error::NotEmpty(_))));
+    assert_matches!(source.copy_to_postgres(site.url()), Err(Error::NotEmpty(_)));
 }

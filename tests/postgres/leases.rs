@@ -1,5 +1,6 @@
 //! Holders that fall silent, die, or just take long.
 
+use std::assert_matches;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -36,7 +37,7 @@ fn a_silent_holder_is_doubted_and_may_still_complete_unless_someone_took_over() 
     eventually("the lease is renewed", || state(&peer, "a") == Some(State::InProgress));
     untouched.complete(&1).unwrap();
     examined.complete(&2).unwrap();
-    assert!(matches!(retried.complete(&0), Err(Error::Superseded)));
+    assert_matches!(retried.complete(&0), Err(Error::Superseded));
     successor.complete(&3).unwrap();
     assert_eq!(["a", "b", "c"].map(|key| replayed::<u32>(peer.claim(key, ANY))), [1, 2, 3]);
 }

@@ -1,5 +1,6 @@
 //! A schema that release 0.1 wrote.
 
+use std::assert_matches;
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
@@ -56,8 +57,8 @@ fn a_format_1_schema_opens_whole() {
         let result: BTreeMap<String, u8> = replayed(scope.claim("completed", order()));
         assert_eq!(result["receipt"], 7);
         let other = Request::stored(&("tea", 451)).unwrap();
-        assert!(matches!(scope.claim("completed", other), Ok(Claim::Mismatch(_))));
-        assert!(matches!(scope.claim("refused", order()), Ok(Claim::Refused(_))));
+        assert_matches!(scope.claim("completed", other), Ok(Claim::Mismatch(_)));
+        assert_matches!(scope.claim("refused", order()), Ok(Claim::Refused(_)));
         assert_eq!(get("raw").result(), Some(&Payload::raw([0, 255])));
         assert_eq!(get("in doubt").cause, Some(Cause::OutcomeUnknown));
         assert_eq!(scope.take(9).unwrap().remove(0).input::<(&str, u32)>().unwrap(), ("tea", 450));

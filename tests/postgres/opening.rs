@@ -1,5 +1,7 @@
 //! URLs as psql and hosting services write them, and the builder's options.
 
+use std::assert_matches;
+
 use onceledger::{Error, Ledger};
 
 use crate::harness::server::{PASSWORD, free_port};
@@ -48,8 +50,7 @@ fn a_parameter_that_cannot_be_honoured_is_named() {
         ("connect_timeout", "soon"),
     ] {
         let refusal = Ledger::connect(format!("{url}&{name}={value}"));
-        assert!(
-            matches!(refusal, Err(Error::InvalidUrl(why)) if why.contains(&format!("`{name}`")))
+        assert_matches!(refusal, Err(Error::InvalidUrl(why)) if why.contains(&format!("`{name}`"))
         );
     }
 }
@@ -62,7 +63,7 @@ fn an_option_that_a_store_cannot_honour_is_refused_before_anything_is_made() {
         ("segment_size", builder().segment_size(4096).connect(site.url())),
         ("lease", builder().lease(HOUR).open(scratch.ledger())),
     ] {
-        assert!(matches!(opened, Err(Error::Unsupported(why)) if why.contains(name)));
+        assert_matches!(opened, Err(Error::Unsupported(why)) if why.contains(name));
     }
     assert!(!scratch.ledger().exists());
     assert_eq!(site.sql("SELECT to_regnamespace('@') IS NULL"), "t");

@@ -1,5 +1,6 @@
 //! Cut connections, restarts and failovers: nothing runs twice, and nothing acknowledged is lost.
 
+use std::assert_matches;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -90,7 +91,7 @@ fn a_claim_that_nobody_heard_of_is_undone_when_the_network_returns() {
     let (proxy, ledger) = site.open_remote(Ledger::builder().busy_timeout(100 * MILLI));
     let peer = site.open(patient()).scope("s");
     proxy.trap_then_silence("unheard", Mishap::LoseReply);
-    assert!(matches!(ledger.scope("s").claim("unheard", ANY), Err(Error::Io(_))));
+    assert_matches!(ledger.scope("s").claim("unheard", ANY), Err(Error::Io(_)));
     assert!(state(&peer, "unheard").is_some());
 
     proxy.set_silent(false);
@@ -104,7 +105,7 @@ fn an_outcome_that_met_an_outage_is_saved_when_the_network_returns() {
     let peer = site.open(patient()).scope("s");
     let attempt = granted(ledger.scope("s").claim("unsaved", ANY));
     proxy.trap_then_silence("unsaved", Mishap::LoseRequest);
-    assert!(matches!(attempt.complete(&7), Err(Error::Io(_))));
+    assert_matches!(attempt.complete(&7), Err(Error::Io(_)));
     assert!(ledger.scope("s").get("unsaved").is_err());
 
     proxy.set_silent(false);
@@ -215,5 +216,5 @@ fn a_handle_follows_a_failover_unless_its_commits_were_lost() {
 
     held.complete(&1).unwrap();
     assert_eq!(state(&idle.scope("s"), "9"), Some(State::Completed));
-    assert!(matches!(busy.scope("s").claim("15", ANY), Err(Error::Damaged(_))));
+    assert_matches!(busy.scope("s").claim("15", ANY), Err(Error::Damaged(_)));
 }

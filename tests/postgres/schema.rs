@@ -1,5 +1,7 @@
 //! Making the schema, finding something else in it, and servers with unusual settings.
 
+use std::assert_matches;
+
 use onceledger::{Error, Ledger, Request};
 
 use crate::harness::server::PASSWORD;
@@ -9,7 +11,7 @@ use crate::support::{ANY, fill, granted, replayed};
 #[test]
 fn connecting_to_an_existing_ledger_never_makes_one() {
     let site = Site::new();
-    assert!(matches!(Ledger::connect_existing(site.url()), Err(Error::NotFound(_))));
+    assert_matches!(Ledger::connect_existing(site.url()), Err(Error::NotFound(_)));
     assert_eq!(site.sql("SELECT to_regnamespace('@') IS NULL"), "t");
 }
 
@@ -17,15 +19,15 @@ fn connecting_to_an_existing_ledger_never_makes_one() {
 fn a_schema_with_other_tables_or_a_newer_format_is_left_untouched() {
     let foreign = Site::new();
     foreign.sql("CREATE SCHEMA @; CREATE TABLE @.orders ()");
-    assert!(matches!(Ledger::connect(foreign.url()), Err(Error::NotALedger(_))));
+    assert_matches!(Ledger::connect(foreign.url()), Err(Error::NotALedger(_)));
     let namesake = Site::new();
     namesake.sql("CREATE SCHEMA @; CREATE TABLE @.ledger (account text, amount money)");
-    assert!(matches!(Ledger::connect(namesake.url()), Err(Error::NotALedger(_))));
+    assert_matches!(Ledger::connect(namesake.url()), Err(Error::NotALedger(_)));
 
     let newer = Site::new();
     drop(newer.open(Ledger::builder()));
     newer.sql("UPDATE @.ledger SET format = 3");
-    assert!(matches!(Ledger::connect(newer.url()), Err(Error::NewerFormat { version: 3, .. })));
+    assert_matches!(Ledger::connect(newer.url()), Err(Error::NewerFormat { version: 3, .. }));
     assert_eq!(newer.sql("SELECT count(*) FROM @.leases"), "0");
 }
 
@@ -122,7 +124,7 @@ fn a_ledger_that_is_dropped_or_replaced_grants_nothing_to_its_handles() {
     let [first, second] = [(); 2].map(|()| site.open(Ledger::builder().janitor(false)).scope("s"));
     fill(&first, 0..1);
     site.sql("DROP SCHEMA @ CASCADE");
-    assert!(matches!(first.claim("0", ANY), Err(Error::Damaged(_))));
+    assert_matches!(first.claim("0", ANY), Err(Error::Damaged(_)));
     let _successor = site.open(Ledger::builder());
-    assert!(matches!(second.claim("0", ANY), Err(Error::Damaged(_))));
+    assert_matches!(second.claim("0", ANY), Err(Error::Damaged(_)));
 }

@@ -1,5 +1,6 @@
 //! Passwords, keys and results reach neither errors nor logs.
 
+use std::assert_matches;
 use std::fmt::Write;
 
 use onceledger::{Error, Ledger};
@@ -39,7 +40,7 @@ fn a_bad_url_is_refused_without_being_quoted() {
         "postgres:///postgres?password=hunter2".to_owned(),
         "password=hunter2".to_owned(),
     ] {
-        assert!(matches!(discreet_error(&url), Error::InvalidUrl(_)), "{url}");
+        assert_matches!(discreet_error(&url), Error::InvalidUrl(_), "{url}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! Workers, the inbox and the HTTP layer, while the network and the server fail.
 
+use std::assert_matches;
 use std::collections::VecDeque;
 
 use onceledger::worker::{Delivery, Disposition, Obstacle, Worker};
@@ -74,7 +75,7 @@ fn a_worker_acknowledges_nothing_while_the_server_is_down_and_repeats_nothing_af
     server.start();
     for (key, has_run) in [("ran", true), ("waited", false)] {
         let said = deliver(&scope, key, || assert!(!has_run));
-        assert!(matches!(said, Disposition::Acknowledge(settled) if settled.replayed == has_run));
+        assert_matches!(said, Disposition::Acknowledge(settled) if settled.replayed == has_run);
     }
 }
 
@@ -87,10 +88,10 @@ fn an_inbox_keeps_what_it_acknowledged_through_a_crash_and_hands_it_out_once() {
     let begun = inbox.take(1).unwrap().remove(0);
 
     server.crash();
-    assert!(matches!((accept(5), inbox.take(1)), (Err(Error::Io(_)), Err(Error::Io(_)))));
+    assert_matches!((accept(5), inbox.take(1)), (Err(Error::Io(_)), Err(Error::Io(_))));
     server.start();
     begun.complete(&()).unwrap();
-    assert!(matches!(accept(4), Ok(Acceptance::Duplicate(_))));
+    assert_matches!(accept(4), Ok(Acceptance::Duplicate(_)));
     assert_eq!(accept(5).unwrap(), Acceptance::New);
     assert!(inbox.take(9).unwrap().iter().map(|item| item.input::<u32>().unwrap()).eq(1..6));
 }

@@ -1,5 +1,7 @@
 //! TLS, against a server that takes nothing else.
 
+use std::assert_matches;
+
 use onceledger::{Error, Ledger};
 
 use crate::harness::server::{PASSWORD, Server, run, unprivileged};
@@ -89,6 +91,6 @@ fn a_version_1_certificate_serves_where_nothing_is_verified() {
 fn a_server_without_tls_is_refused_when_tls_is_required() {
     for mode in ["&sslmode=require", "&ssl=true"] {
         let refused = Ledger::connect(crate::site::Site::new().url() + mode);
-        assert!(matches!(refused, Err(Error::Io(why)) if why.to_string().contains("support TLS")));
+        assert_matches!(refused, Err(Error::Io(why)) if why.to_string().contains("support TLS"));
     }
 }

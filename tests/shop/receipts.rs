@@ -1,5 +1,6 @@
 //! Receipts in sqlx transactions.
 
+use std::assert_matches;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
 
@@ -97,7 +98,7 @@ async fn work_that_fails_or_ignores_a_failed_query_commits_nothing_and_can_run_a
             }
             anyhow::Ok(Outcome::Done(0))
         };
-        assert!(matches!(rig.receipts.run("k", ANY, work).await, Err(RunError::NotDone(_))));
+        assert_matches!(rig.receipts.run("k", ANY, work).await, Err(RunError::NotDone(_)));
     }
     assert_eq!(rig.order("k").await, 1);
 }
@@ -109,11 +110,11 @@ async fn a_stale_holder_does_nothing_and_a_hook_finishes_the_writes_once() {
     let stale = granted(scope.claim_async("k", ANY).await);
     rig.clock.advance(HOUR);
     let Outcome::NotDone(why) = rig.transact(&stale).await else { panic!("it ran") };
-    assert!(matches!(why.downcast_ref(), Some(Error::NotHolder)));
+    assert_matches!(why.downcast_ref(), Some(Error::NotHolder));
 
     for _ in 0..2 {
         let doubt = scope.take_doubt_async("k").await.unwrap().unwrap();
-        assert!(matches!(rig.transact(&doubt).await, Outcome::Done(1)));
+        assert_matches!(rig.transact(&doubt).await, Outcome::Done(1));
     }
     assert_eq!((rig.order("k").await, rig.rows()), (1, "1".into()));
     assert_eq!(rig.receipts.prune().await.unwrap(), 0);
@@ -172,7 +173,7 @@ async fn after_a_gateway_call_no_failed_transaction_frees_the_key() {
     });
     let fail = async |_: &mut PgConnection| anyhow::bail!("after the charge");
     let ran = scope.run_async("k", ANY, async |ctx| rig.receipts.transact(&ctx, fail).await).await;
-    assert!(matches!(ran, Err(RunError::<i64, _>::Unknown(_))));
+    assert_matches!(ran, Err(RunError::<i64, _>::Unknown(_)));
 
     rig.clock.advance(HOUR);
     for expected in [(1, 0, 0), (0, 1, 0), (0, 0, 1)] {

@@ -1,5 +1,7 @@
 //! Settling and claiming with one sync.
 
+use std::assert_matches;
+
 use futures_lite::future::{block_on, poll_once};
 use onceledger::{Error, Ledger, State};
 
@@ -29,8 +31,8 @@ fn each_outcome_and_the_claim_fail_alone() {
     batch.leave_in_doubt(granted(jobs.claim("unknown", ANY)));
     let (saved, claim) = batch.commit_and_claim(&jobs, "", ANY);
 
-    assert!(matches!(saved[..], [Err(Error::Superseded), Err(Error::ResultNotSaved(_)), Ok(())]));
-    assert!(matches!(claim, Err(Error::EmptyKey)));
+    assert_matches!(saved[..], [Err(Error::Superseded), Err(Error::ResultNotSaved(_)), Ok(())]);
+    assert_matches!(claim, Err(Error::EmptyKey));
     let states = ["stale", "large", "unknown"].map(|key| state(&jobs, key).unwrap());
     assert_eq!(states, [State::Refused, State::Completed, State::InDoubt]);
 }
@@ -42,7 +44,7 @@ fn a_drain_refuses_the_claim_and_saves_the_outcome() {
     batch.complete(granted(jobs.claim("a", ANY)), &());
     jobs.ledger().drain(std::time::Duration::ZERO);
     let (saved, claim) = batch.commit_and_claim(&jobs, "b", ANY);
-    assert!(matches!((&saved[..], claim), ([Ok(())], Err(Error::Draining))));
+    assert_matches!((&saved[..], claim), ([Ok(())], Err(Error::Draining)));
 }
 
 #[test]
@@ -70,7 +72,7 @@ fn attempts_of_other_handles_and_ledgers_settle_where_they_belong() {
         batch.complete(granted(scope.claim(n.to_string(), ANY)), &n);
     }
     let (saved, claim) = block_on(batch.commit_and_claim_async(&scopes[0], "2", ANY));
-    assert!(matches!(saved[..], [Ok(()), Ok(()), Ok(())]));
+    assert_matches!(saved[..], [Ok(()), Ok(()), Ok(())]);
     granted(claim).release().unwrap();
     for (n, scope) in scopes.iter().enumerate() {
         assert_eq!(replayed::<usize>(scope.claim(n.to_string(), ANY)), n);

@@ -1,5 +1,6 @@
 //! What a worker says about each kind of message. Both forms of the loop must agree.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use futures_lite::{future::block_on, stream};
@@ -206,7 +207,7 @@ fn a_scope_with_a_bad_name_stops_the_worker_and_sets_nothing_aside() {
     let worker = Worker::new(&Ledger::temporary().unwrap().scope(""));
     let ended =
         worker.run([[job("a", "never")]], |what, ctx| act(what, &ctx), |_, _| panic!("answered"));
-    assert!(matches!(ended, Err(Error::EmptyScope)));
+    assert_matches!(ended, Err(Error::EmptyScope));
 }
 
 #[test]
@@ -220,9 +221,8 @@ fn a_result_is_checked_as_run_checks_it_and_a_failure_is_kept() {
     };
     Worker::new(&scope).run([deliveries], handle, |_, it| said.push(it)).unwrap();
     let [Disposition::Acknowledge(odd), failures @ ..] = &said[..] else { panic!("{said:?}") };
-    assert!(matches!(odd.result, Err(onceledger::Error::ResultNotSaved(_))));
-    assert!(
-        matches!(failures, [Disposition::SetAside(Obstacle::Failed(a)), Disposition::SetAside(Obstacle::Failed(b))] if a == b)
+    assert_matches!(odd.result, Err(onceledger::Error::ResultNotSaved(_)));
+    assert_matches!(failures, [Disposition::SetAside(Obstacle::Failed(a)), Disposition::SetAside(Obstacle::Failed(b))] if a == b
     );
 }
 

@@ -1,5 +1,6 @@
 //! Reconcile hooks: on a retry, in a pass, and on a timer.
 
+use std::assert_matches;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
@@ -61,7 +62,7 @@ fn every_kind_of_claim_gets_what_the_hook_found() {
         for scope in doubted() {
             let [complete, refuse, retry, hold, fail] = claimer(&scope).try_into().unwrap();
             assert_eq!(replayed::<u32>(complete), 7);
-            assert!(matches!(refuse, Ok(Claim::Refused(why)) if why.decode::<&str>().is_ok()));
+            assert_matches!(refuse, Ok(Claim::Refused(why)) if why.decode::<&str>().is_ok());
             assert_eq!(granted(retry).attempt(), 2);
             drop((in_doubt(hold), in_doubt(fail)));
         }
@@ -117,7 +118,7 @@ fn the_hook_is_not_asked_too_early_nor_about_another_request() {
     in_doubt(charges.claim("a", ANY));
     assert_eq!(charges.reconcile().unwrap().held, 1);
     clock.advance(MILLI);
-    assert!(matches!(charges.claim("a", Fingerprint::of_bytes("b")), Ok(Claim::Mismatch(_))));
+    assert_matches!(charges.claim("a", Fingerprint::of_bytes("b")), Ok(Claim::Mismatch(_)));
     assert_eq!(asked.load(SeqCst), 0);
     drop(granted(charges.claim("a", ANY)));
     assert_eq!(asked.load(SeqCst), 1);
@@ -150,7 +151,7 @@ fn a_late_holder_who_reports_first_beats_the_hook() {
     let charges = Ledger::temporary().unwrap().scope("charges");
     let late = parking_lot::Mutex::new(Some(granted(charges.deadline(NOW).claim("a", ANY))));
     let hooked = charges.reconcile_with(NOW, move |ctx| {
-        assert!(matches!(ctx.scope().claim("a", ANY)?, Claim::InProgress(_)), "one asks at a time");
+        assert_matches!(ctx.scope().claim("a", ANY)?, Claim::InProgress(_), "one asks at a time");
         late.lock().take().unwrap().complete(&1)?;
         anyhow::Ok(Resolution::Retry)
     });
@@ -208,7 +209,7 @@ async fn an_async_timer_ends_with_a_drain() {
     }
     assert_eq!(charges.ledger().drain_async(HOUR).await, 0);
     timer.await.unwrap();
-    assert!(matches!(charges.reconcile_async().await, Err(Error::Draining)));
+    assert_matches!(charges.reconcile_async().await, Err(Error::Draining));
 }
 
 #[test]

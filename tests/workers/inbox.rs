@@ -1,5 +1,6 @@
 //! Accepting work and taking it later.
 
+use std::assert_matches;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -49,12 +50,12 @@ fn accepting_a_known_key_is_an_answer_in_every_state() {
     let (hooks, _) = inbox();
     let expect = |state| {
         let again = |n: u32| hooks.accept("0", Request::stored(&n).unwrap()).unwrap();
-        assert!(matches!(again(0), Acceptance::Duplicate(known) if known.state == state));
-        assert!(matches!(again(9), Acceptance::Mismatch(known) if known.state == state));
+        assert_matches!(again(0), Acceptance::Duplicate(known) if known.state == state);
+        assert_matches!(again(9), Acceptance::Mismatch(known) if known.state == state);
     };
     accept(&hooks, 0..1);
     expect(State::Accepted);
-    assert!(matches!(hooks.claim("0", Request::stored(&0).unwrap()), Ok(Claim::InProgress(_))));
+    assert_matches!(hooks.claim("0", Request::stored(&0).unwrap()), Ok(Claim::InProgress(_)));
     let attempt = take_one(&hooks);
     expect(State::InProgress);
     drop(attempt);
@@ -68,13 +69,13 @@ fn accepting_a_known_key_is_an_answer_in_every_state() {
 fn each_item_of_a_batch_gets_its_own_answer() {
     let (hooks, _) = inbox();
     let answers = block_on(hooks.accept_many_async(["a", "", "a"].map(|key| (key, ANY))));
-    assert!(matches!(
+    assert_matches!(
         answers[..],
         [Ok(Acceptance::New), Err(Error::EmptyKey), Ok(Acceptance::Duplicate(_))]
-    ));
+    );
     assert!(hooks.take(0).unwrap().is_empty());
     let taken = hooks.take(usize::MAX).unwrap();
-    assert!(matches!(&taken[..], [only] if matches!(only.input::<()>(), Err(Error::NoRequest))));
+    assert_matches!(&taken[..], [only] if matches!(only.input::<()>(), Err(Error::NoRequest)));
 }
 
 #[test]
@@ -203,7 +204,7 @@ fn a_wait_ends_with_an_item_a_timeout_or_a_drain() {
     assert_eq!(finish(hooks.take_within(1, HOUR).unwrap()), [2]);
 
     let drained = wait_while(&|| assert_eq!(hooks.ledger().drain(HOUR), 0));
-    assert!(matches!(drained, Err(Error::Draining)));
+    assert_matches!(drained, Err(Error::Draining));
 }
 
 #[test]

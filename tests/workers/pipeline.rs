@@ -1,5 +1,6 @@
 //! The order of a worker's claims, settles and answers, and what stopping it leaves behind.
 
+use std::assert_matches;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -62,7 +63,7 @@ async fn a_spawned_worker_answers_while_its_stream_is_idle() {
     for n in 0..3 {
         queue.send(job(n)).await.unwrap();
         let said = tokio::time::timeout(Duration::from_mins(1), answered.recv()).await;
-        assert!(matches!(said, Ok(Ok((of, Disposition::Acknowledge(_)))) if of == n));
+        assert_matches!(said, Ok(Ok((of, Disposition::Acknowledge(_)))) if of == n);
     }
     drop(queue);
     running.await.unwrap().unwrap();
@@ -109,7 +110,7 @@ fn draining_lets_the_message_in_hand_finish_and_takes_no_other() {
         done(n, ctx)
     };
     Worker::new(&ledger.scope("jobs")).run([&mut queue], handle, |_, how| said.push(how)).unwrap();
-    assert!(matches!(said[..], [Disposition::Acknowledge(_)]));
+    assert_matches!(said[..], [Disposition::Acknowledge(_)]);
     assert_eq!(queue.len(), 4);
 }
 

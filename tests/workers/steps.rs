@@ -1,5 +1,6 @@
 //! Recovery points.
 
+use std::assert_matches;
 use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
@@ -104,7 +105,7 @@ fn a_stale_holder_cannot_save_a_step_for_its_successor() {
     let orders = Ledger::temporary().unwrap().scope("orders");
     let stale = granted(orders.deadline(Duration::ZERO).claim("a", ANY));
     let _successor = in_doubt(orders.claim("a", ANY)).retry().unwrap();
-    assert!(matches!(stale.save_step("reserve", &1), Err(Error::Superseded)));
+    assert_matches!(stale.save_step("reserve", &1), Err(Error::Superseded));
     assert_eq!(orders.get("a").unwrap().unwrap().steps(), []);
 }
 
@@ -120,10 +121,10 @@ fn a_step_whose_result_cannot_be_saved_does_not_run_again() {
             };
             ctx.step("render", render).map(Outcome::Done)
         });
-        assert!(matches!(
+        assert_matches!(
             ran,
             Err(RunError::Unknown(Error::ResultNotSaved(_) | Error::ResultUnavailable))
-        ));
+        );
     }
     assert_eq!(runs, 1);
 }
@@ -133,7 +134,7 @@ fn a_step_past_a_limit_is_refused_before_it_runs() {
     let attempt = granted(Ledger::temporary().unwrap().scope("orders").claim("a", ANY));
     let refused = |name: &str| {
         let step = attempt.step(name, || -> Result<(), Error> { panic!("it ran") });
-        assert!(matches!(step, Err(Error::TooLarge { .. })));
+        assert_matches!(step, Err(Error::TooLarge { .. }));
     };
     refused(&"n".repeat(129));
     (0..256).for_each(|n| attempt.save_step(&n.to_string(), &n).unwrap());

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::error::Error as StdError;
 use std::pin::pin;
 use std::time::Duration;
@@ -95,7 +96,7 @@ fn spawned_work_outlives_its_caller_and_reports_its_panic() {
                 panic!("in mid-work")
             })
             .await;
-        assert!(matches!(ran, Err(RunError::InDoubt(status)) if status.state == State::InDoubt));
+        assert_matches!(ran, Err(RunError::InDoubt(status)) if status.state == State::InDoubt);
     });
 }
 

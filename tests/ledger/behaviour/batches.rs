@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use onceledger::{Claim, Error, State};
 
 use super::Rig;
@@ -8,7 +10,7 @@ fn a_batch_answers_each_item_in_order() {
     let rig = Rig::new();
     granted(rig.scope.claim("done", ANY)).complete(&()).unwrap();
     let claims = rig.scope.claim_many(["new", "done", "", "new"].map(|key| (key, ANY)));
-    assert!(matches!(
+    assert_matches!(
         claims[..],
         [
             Ok(Claim::Granted(_)),
@@ -16,7 +18,7 @@ fn a_batch_answers_each_item_in_order() {
             Err(Error::EmptyKey),
             Ok(Claim::InProgress(_))
         ]
-    ));
+    );
     assert!(rig.scope.claim_many::<&str, onceledger::Request>([]).is_empty());
 }
 
@@ -30,10 +32,10 @@ fn one_bad_outcome_does_not_spoil_the_others() {
     batch.refuse(granted(rig.peer().claim("c", ANY)), "through another handle");
     batch.release(claim("d"));
     batch.leave_in_doubt(claim("e"));
-    assert!(matches!(
+    assert_matches!(
         batch.commit()[..],
         [Ok(()), Err(Error::ResultNotSaved(_)), Ok(()), Ok(()), Ok(())]
-    ));
+    );
 
     let states = ["a", "b", "c", "d", "e"].map(|key| state(&rig.scope, key));
     assert_eq!(

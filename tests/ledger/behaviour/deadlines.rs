@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::time::Duration;
 
 use onceledger::{Cause, Claim, Error, Outcome, RunError, State};
@@ -10,7 +11,7 @@ fn a_deadline_passes_on_the_millisecond() {
     let rig = Rig::new();
     let _holder = granted(rig.scope.deadline(1500 * MILLI).claim("k", ANY));
     rig.clock.advance(1499 * MILLI);
-    assert!(matches!(rig.scope.claim("k", ANY), Ok(Claim::InProgress(_))));
+    assert_matches!(rig.scope.claim("k", ANY), Ok(Claim::InProgress(_)));
     rig.clock.advance(2 * MILLI);
     assert_eq!(in_doubt(rig.scope.claim("k", ANY)).cause(), Cause::DeadlinePassed);
 }
@@ -36,10 +37,10 @@ fn a_stale_holder_cannot_touch_its_successor() {
     let peer = rig.peer();
     let successors = keys.map(|key| in_doubt(peer.claim(key, ANY)).retry().unwrap());
 
-    assert!(matches!(complete.complete("stale"), Err(Error::Superseded)));
-    assert!(matches!(refuse.refuse("stale"), Err(Error::Superseded)));
-    assert!(matches!(release.release(), Err(Error::Superseded)));
-    assert!(matches!(renew.renew(HOUR), Err(Error::Superseded)));
+    assert_matches!(complete.complete("stale"), Err(Error::Superseded));
+    assert_matches!(refuse.refuse("stale"), Err(Error::Superseded));
+    assert_matches!(release.release(), Err(Error::Superseded));
+    assert_matches!(renew.renew(HOUR), Err(Error::Superseded));
     drop(renew);
     for (key, successor) in keys.into_iter().zip(successors) {
         assert_eq!(state(&scope, key), Some(State::InProgress));
@@ -55,7 +56,7 @@ fn a_late_complete_beats_an_examiner_who_has_not_acted() {
     rig.clock.advance(2 * HOUR);
     let examiner = in_doubt(rig.scope.claim("k", ANY));
     late.complete("late").unwrap();
-    assert!(matches!(examiner.retry(), Err(Error::Superseded)));
+    assert_matches!(examiner.retry(), Err(Error::Superseded));
     assert_eq!(replayed::<String>(rig.scope.claim("k", ANY)), "late");
 }
 
@@ -69,7 +70,7 @@ fn renewing_keeps_a_key_but_cannot_revive_a_dropped_attempt() {
 
     let ctx = attempt.ctx();
     drop(attempt);
-    assert!(matches!(ctx.renew(HOUR), Err(Error::Superseded)));
+    assert_matches!(ctx.renew(HOUR), Err(Error::Superseded));
     assert_eq!(state(&rig.scope, "k"), Some(State::InDoubt));
 }
 
@@ -81,5 +82,5 @@ fn run_hands_back_the_value_of_superseded_work() {
         in_doubt(rig.scope.claim("k", ANY)).complete(&1)?;
         anyhow::Ok(Outcome::Done(2))
     });
-    assert!(matches!(ran, Err(RunError::Superseded { value: 2 })));
+    assert_matches!(ran, Err(RunError::Superseded { value: 2 }));
 }

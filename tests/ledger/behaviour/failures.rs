@@ -1,5 +1,6 @@
 //! Doubts that keep what their attempt said, and how long they may be retried or stand.
 
+use std::assert_matches;
 use std::error::Error as _;
 use std::io;
 
@@ -56,11 +57,11 @@ fn a_failure_is_that_of_the_latest_attempt_that_did_anything() {
 
     let late = in_doubt(rig.scope.deadline(HOUR).claim("k", ANY)).retry().unwrap();
     rig.clock.advance(HOUR);
-    assert!(matches!(succeed(&rig.scope), Err(RunError::InDoubt(_))));
+    assert_matches!(succeed(&rig.scope), Err(RunError::InDoubt(_)));
     late.run::<u32, ()>(|_| Ok(Outcome::failed("third"))).unwrap_err();
     assert_eq!(said(succeed(&rig.scope)), "third");
     drop(retry());
-    assert!(matches!(succeed(&rig.scope), Err(RunError::InDoubt(_))));
+    assert_matches!(succeed(&rig.scope), Err(RunError::InDoubt(_)));
 }
 
 #[test]
@@ -89,7 +90,7 @@ fn a_queue_sets_aside_a_doubt_that_is_too_old_and_goes_on() {
     drop(scope.take(1).unwrap());
     rig.clock.advance(HOUR);
     let taken = scope.take(9).unwrap();
-    assert!(matches!(&taken[..], [only] if only.key() == b"next"));
+    assert_matches!(&taken[..], [only] if only.key() == b"next");
     assert_eq!(scope.get("old").unwrap().unwrap().cause, Some(Cause::TooLateToRetry));
 
     // Resolving the doubt ends its window, and the next doubt has its own.
@@ -112,7 +113,7 @@ fn an_attempt_that_slept_for_a_day_is_not_retried_but_a_slow_one_is() {
 #[test]
 fn a_window_without_retries_is_refused() {
     let ran = succeed(&Rig::new().scope.retry_doubts_within(HOUR));
-    assert!(matches!(ran, Err(RunError::Ledger(Error::Unsupported(_)))));
+    assert_matches!(ran, Err(RunError::Ledger(Error::Unsupported(_))));
 }
 
 #[test]
@@ -128,7 +129,7 @@ fn a_scope_can_forget_its_doubts_but_not_one_that_is_being_resolved() {
     assert_eq!(said(succeed(&rig.scope)), "502");
     rig.clock.advance(MILLI);
     assert_eq!((state(&rig.scope, "k"), rig.scope.doubts().count()), (None, 1));
-    assert!(matches!(rig.scope.claim("k", ANY), Ok(Claim::Granted(_))));
+    assert_matches!(rig.scope.claim("k", ANY), Ok(Claim::Granted(_)));
     examined.complete(&1).unwrap();
     assert_eq!(state(&scope, "running"), Some(State::InProgress));
     running.complete(&2).unwrap();
@@ -151,6 +152,6 @@ fn errors_keep_their_causes() {
 
     let unsaved = rig.scope.run::<_, Own>("d", ANY, |_| Ok(Outcome::Done(Some(None::<u8>))));
     let unsaved = anyhow::Error::from(unsaved.unwrap_err());
-    assert!(matches!(unsaved.root_cause().downcast_ref(), Some(Error::NotReplayable { .. })));
+    assert_matches!(unsaved.root_cause().downcast_ref(), Some(Error::NotReplayable { .. }));
     assert!(Error::from(timeout()).source().unwrap().is::<io::Error>());
 }

@@ -1,5 +1,7 @@
 //! Lengthening the retention of stored keys.
 
+use std::assert_matches;
+
 use onceledger::{Error, FOREVER, Reason, State};
 
 use super::Rig;
@@ -89,6 +91,6 @@ fn an_unsettled_key_is_kept_once_it_settles_and_a_queue_keeps_its_order() {
     for key in ["first", "second"] {
         let _ = rig.scope.accept(key, ANY).unwrap();
     }
-    assert!(matches!(rig.scope.keep("first", FOREVER), Err(Error::Unsettled)));
+    assert_matches!(rig.scope.keep("first", FOREVER), Err(Error::Unsettled));
     assert_eq!(rig.scope.take(1).unwrap()[0].key(), b"first");
 }

@@ -1,5 +1,7 @@
 //! Order within a lane, cancelling, and delays that a release names.
 
+use std::assert_matches;
+
 use onceledger::{Acceptance, Attempt, Error, Ledger, Outcome, Payload, Request, Scope, State};
 
 use super::Rig;
@@ -118,7 +120,7 @@ fn only_a_waiting_item_can_be_cancelled_and_no_duplicate_brings_it_back() {
     for key in ["a1", "a2", "absent"] {
         assert!(!scope.cancel(key).unwrap(), "{key}");
     }
-    assert!(matches!(scope.accept("a3", ANY), Ok(Acceptance::Duplicate(_))));
+    assert_matches!(scope.accept("a3", ANY), Ok(Acceptance::Duplicate(_)));
     a2.complete(&()).unwrap();
     drop(take(scope, ["a4"]));
     assert_eq!(state(scope, "a3"), Some(State::Refused));
@@ -141,9 +143,6 @@ fn a_lane_is_refused_where_it_would_mean_nothing() {
     let rig = Rig::new();
     let request = |lane: &str| Request::from(ANY).in_lane(lane);
     assert!(!format!("{:?}", request("secret")).contains("secret"));
-    assert!(matches!(rig.scope.claim("k", request("a")), Err(Error::Unsupported(_))));
-    assert!(matches!(
-        rig.scope.accept("k", request(&"a".repeat(257))),
-        Err(Error::TooLarge { .. })
-    ));
+    assert_matches!(rig.scope.claim("k", request("a")), Err(Error::Unsupported(_)));
+    assert_matches!(rig.scope.accept("k", request(&"a".repeat(257))), Err(Error::TooLarge { .. }));
 }

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
@@ -80,10 +81,10 @@ fn a_long_holder_keeps_its_key_while_sweeps_never_pause() {
 fn waiting_duplicates_all_get_the_one_result() {
     let rig = Rig::new();
     let holder = granted(rig.scope.claim("k", ANY));
-    assert!(matches!(
+    assert_matches!(
         rig.scope.wait_for_duplicates(5 * MILLI).claim("k", ANY),
         Ok(Claim::InProgress(_))
-    ));
+    );
 
     let runs = AtomicU32::new(0);
     let work = |_| anyhow::Ok(Outcome::Done(runs.fetch_add(1, Ordering::Relaxed)));

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Debug;
 use std::net::IpAddr;
@@ -56,8 +57,7 @@ fn raw_bytes_go_through_untouched() {
     let rig = Rig::new();
     for (key, bytes) in [("empty", &[][..]), ("binary", &[0xC1, 0, 0xFF])] {
         granted(rig.scope.claim(key, ANY)).complete(Payload::raw(bytes)).unwrap();
-        assert!(
-            matches!(rig.scope.claim(key, ANY), Ok(Claim::Completed(stored)) if stored.bytes().unwrap() == bytes)
+        assert_matches!(rig.scope.claim(key, ANY), Ok(Claim::Completed(stored)) if stored.bytes().unwrap() == bytes
         );
     }
 }
@@ -104,19 +104,19 @@ fn a_result_that_cannot_be_saved_still_settles_its_key() {
         Err(Error::ResultNotSaved(why)) => *why,
         other => panic!("{other:?}"),
     };
-    assert!(matches!(
+    assert_matches!(
         why("large", Ok(Payload::raw([0; 101]))),
         Error::TooLarge { size: 101, limit: 100, .. }
-    ));
-    assert!(matches!(why("broken", Payload::encode(&Unencodable)), Error::Encode(_)));
-    assert!(matches!(why("deep", Payload::encode(&deep)), Error::TooDeep { limit: 128 }));
+    );
+    assert_matches!(why("broken", Payload::encode(&Unencodable)), Error::Encode(_));
+    assert_matches!(why("deep", Payload::encode(&deep)), Error::TooDeep { limit: 128 });
     for key in ["large", "broken", "deep"] {
         let ran = scope.run::<(), ()>(key, ANY, |_| panic!("ran again"));
-        assert!(matches!(ran, Err(RunError::Undecodable(Error::ResultUnavailable))));
+        assert_matches!(ran, Err(RunError::Undecodable(Error::ResultUnavailable)));
     }
 
     let request = Request::new(Fingerprint::NONE, Payload::raw([0; 101]));
-    assert!(matches!(scope.claim("request", request), Err(Error::TooLarge { .. })));
+    assert_matches!(scope.claim("request", request), Err(Error::TooLarge { .. }));
     assert_eq!(state(&scope, "request"), None);
 }
 
@@ -130,8 +130,7 @@ fn the_deepest_and_largest_results_replay() {
     let bytes = vec![7; 16 << 20];
     granted(rig.scope.claim("large", ANY)).complete(Payload::raw(&*bytes)).unwrap();
     rig.ledger.compact().unwrap();
-    assert!(
-        matches!(rig.peer().claim("large", ANY), Ok(Claim::Completed(stored)) if stored.bytes().unwrap() == bytes)
+    assert_matches!(rig.peer().claim("large", ANY), Ok(Claim::Completed(stored)) if stored.bytes().unwrap() == bytes
     );
 }
 
@@ -151,7 +150,6 @@ fn run_reports_a_value_that_would_not_replay_the_same() {
     assert!(is_reported(
         rig.scope.run("skipping", ANY, |_| Ok(Outcome::Done(Skipping { notes: vec![] })))
     ));
-    assert!(
-        matches!(rig.scope.claim("nested", ANY), Ok(Claim::Completed(stored)) if !stored.is_available())
+    assert_matches!(rig.scope.claim("nested", ANY), Ok(Claim::Completed(stored)) if !stored.is_available()
     );
 }

@@ -1,5 +1,6 @@
 //! The inbox runner.
 
+use std::assert_matches;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
@@ -120,8 +121,8 @@ fn it_refuses_at_once_what_could_never_work() {
     let rig = Rig::new();
     let serve =
         |scope: &Scope, concurrency| scope.serve(concurrency, |_| anyhow::Ok(Outcome::Done(())));
-    assert!(matches!(serve(&rig.scope.scope(""), 1), Err(Error::EmptyScope)));
-    assert!(matches!(serve(&rig.scope, 0), Err(Error::Unsupported(_))));
+    assert_matches!(serve(&rig.scope.scope(""), 1), Err(Error::EmptyScope));
+    assert_matches!(serve(&rig.scope, 0), Err(Error::Unsupported(_)));
     let scope = rig.scope.reconcile_with_async(HOUR, async |_| anyhow::Ok(Resolution::Hold));
-    assert!(matches!(serve(&scope, 1), Err(Error::Unsupported(_))));
+    assert_matches!(serve(&scope, 1), Err(Error::Unsupported(_)));
 }

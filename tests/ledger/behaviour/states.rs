@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -23,12 +24,11 @@ fn a_doubt_goes_to_one_caller_at_a_time() {
     let rig = Rig::new();
     granted(rig.scope.claim("k", ANY)).leave_in_doubt().unwrap();
     let first = in_doubt(rig.scope.claim("k", ANY));
-    assert!(matches!(rig.peer().claim("k", ANY), Ok(Claim::InProgress(_))));
+    assert_matches!(rig.peer().claim("k", ANY), Ok(Claim::InProgress(_)));
     assert!(rig.scope.take_doubt("k").unwrap().is_none());
     drop(first);
     rig.peer().take_doubt("k").unwrap().unwrap().refuse("declined").unwrap();
-    assert!(
-        matches!(rig.scope.claim("k", ANY), Ok(Claim::Refused(why)) if why.decode::<&str>().unwrap() == "declined")
+    assert_matches!(rig.scope.claim("k", ANY), Ok(Claim::Refused(why)) if why.decode::<&str>().unwrap() == "declined"
     );
 }
 
@@ -36,7 +36,7 @@ fn a_doubt_goes_to_one_caller_at_a_time() {
 fn a_redelivery_is_told_busy_and_runs_after_the_release() {
     let rig = Rig::new();
     let holder = granted(rig.scope.claim("message", ANY));
-    assert!(matches!(rig.peer().claim("message", ANY), Ok(Claim::InProgress(_))));
+    assert_matches!(rig.peer().claim("message", ANY), Ok(Claim::InProgress(_)));
     holder.release().unwrap();
     granted(rig.peer().claim("message", ANY)).complete(&()).unwrap();
 }
@@ -75,13 +75,13 @@ fn another_amount_is_a_mismatch_in_every_state_and_on_every_path() {
     let (ten, other) = (Fingerprint::of(&10).unwrap(), Fingerprint::of(&99).unwrap());
     let assert_mismatch = || {
         for scope in [rig.scope.clone(), rig.peer()] {
-            assert!(matches!(scope.claim("k", other), Ok(Claim::Mismatch(_))));
-            assert!(matches!(scope.claim("k", ANY), Ok(Claim::Mismatch(_))));
-            assert!(matches!(scope.claim_many([("k", other)])[..], [Ok(Claim::Mismatch(_))]));
-            assert!(matches!(
+            assert_matches!(scope.claim("k", other), Ok(Claim::Mismatch(_)));
+            assert_matches!(scope.claim("k", ANY), Ok(Claim::Mismatch(_)));
+            assert_matches!(scope.claim_many([("k", other)])[..], [Ok(Claim::Mismatch(_))]);
+            assert_matches!(
                 futures_lite::future::block_on(scope.claim_async("k", other)),
                 Ok(Claim::Mismatch(_))
-            ));
+            );
         }
     };
     let attempt = granted(rig.scope.claim("k", ten));
@@ -118,15 +118,12 @@ fn scopes_never_collide() {
 #[test]
 fn bad_names_are_refused_and_store_nothing() {
     let rig = Rig::new();
-    assert!(matches!(rig.scope.claim("", ANY), Err(Error::EmptyKey)));
-    assert!(matches!(rig.scope.get(""), Err(Error::EmptyKey)));
-    assert!(matches!(rig.scope.claim([7; 1025], ANY), Err(Error::TooLarge { limit: 1024, .. })));
-    assert!(matches!(rig.scope.scope("").claim("k", ANY), Err(Error::EmptyScope)));
-    assert!(matches!(
-        rig.scope.scope("x".repeat(1024)).claim("k", ANY),
-        Err(Error::TooLarge { .. })
-    ));
-    assert!(matches!(rig.scope.note("x".repeat(1025)).expire("k"), Err(Error::TooLarge { .. })));
+    assert_matches!(rig.scope.claim("", ANY), Err(Error::EmptyKey));
+    assert_matches!(rig.scope.get(""), Err(Error::EmptyKey));
+    assert_matches!(rig.scope.claim([7; 1025], ANY), Err(Error::TooLarge { limit: 1024, .. }));
+    assert_matches!(rig.scope.scope("").claim("k", ANY), Err(Error::EmptyScope));
+    assert_matches!(rig.scope.scope("x".repeat(1024)).claim("k", ANY), Err(Error::TooLarge { .. }));
+    assert_matches!(rig.scope.note("x".repeat(1025)).expire("k"), Err(Error::TooLarge { .. }));
     assert_eq!(rig.ledger.list().count(), 0);
 
     granted(rig.scope.claim([0xFF; 1024], ANY)).complete(&1).unwrap();
@@ -137,7 +134,7 @@ fn bad_names_are_refused_and_store_nothing() {
 fn only_a_settled_key_can_be_expired() {
     let rig = Rig::new();
     let attempt = granted(rig.scope.claim("k", ANY));
-    assert!(matches!(rig.scope.expire("k"), Err(Error::Unsettled)));
+    assert_matches!(rig.scope.expire("k"), Err(Error::Unsettled));
     attempt.complete(&1).unwrap();
     rig.ledger.compact().unwrap();
 
@@ -158,14 +155,14 @@ fn run_maps_each_outcome_to_its_state() {
         rig.scope.run(key, ANY, |_| outcome)
     };
 
-    assert!(matches!(
+    assert_matches!(
         run("a", Ok(Outcome::not_done("no route"))),
         Err(RunError::NotDone("no route"))
-    ));
+    );
     assert!(!run("a", Ok(Outcome::Done(1))).unwrap().replayed);
 
-    assert!(matches!(run("b", Err("timeout")), Err(RunError::Unknown("timeout"))));
-    assert!(matches!(run("b", Ok(Outcome::Done(1))), Err(RunError::InDoubt(_))));
+    assert_matches!(run("b", Err("timeout")), Err(RunError::Unknown("timeout")));
+    assert_matches!(run("b", Ok(Outcome::Done(1))), Err(RunError::InDoubt(_)));
     assert_eq!(state(&rig.scope, "b"), Some(State::InDoubt));
 
     for outcome in [Outcome::refused("declined"), Outcome::Done(1)] {
@@ -201,7 +198,7 @@ fn draining_refuses_new_claims_and_waits_for_holders() {
     assert!(!rig.ledger.is_draining());
     assert_eq!(rig.ledger.drain(Duration::ZERO), 1);
     assert!(rig.ledger.is_draining());
-    assert!(matches!(rig.scope.claim("new", ANY), Err(Error::Draining)));
+    assert_matches!(rig.scope.claim("new", ANY), Err(Error::Draining));
     assert_eq!(replayed::<u8>(rig.scope.claim("done", ANY)), 1);
     std::thread::scope(|threads| {
         threads.spawn(|| attempt.complete(&2).unwrap());

@@ -1,5 +1,6 @@
 //! Kills and failures around the transaction.
 
+use std::assert_matches;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -143,7 +144,7 @@ pub fn a_failed_commit_is_resolved_either_way<S: Shop>() {
             move |here: &str| if here == failing { Err("disk error".into()) } else { Ok(()) };
         let orders = open::<S>(&scratch.join(""), fail);
         let failed = orders.run("a", ANY, |open, _| S::place(open));
-        assert!(matches!(failed, Err(RunError::NotDone(_) | RunError::Unknown(_))));
+        assert_matches!(failed, Err(RunError::NotDone(_) | RunError::Unknown(_)));
         assert_eq!(state(orders.scope(), "a"), then);
         drop(orders);
 

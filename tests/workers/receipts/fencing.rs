@@ -1,5 +1,6 @@
 //! Holders past their deadlines, and keys that are used again.
 
+use std::assert_matches;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -30,7 +31,7 @@ pub fn a_stale_holder_does_nothing_whatever_became_of_its_key<S: Shop>() {
         let is_absent = state(till.orders.scope(), "a").is_none();
         let _successor = is_absent.then(|| granted(till.orders.scope().claim("a", ANY)));
         let Outcome::NotDone(error) = till.transact(&stale) else { panic!("the work ran") };
-        assert!(matches!(error.downcast_ref(), Some(Error::NotHolder)));
+        assert_matches!(error.downcast_ref(), Some(Error::NotHolder));
         assert_eq!(till.rows(), rows);
     }
 }
@@ -48,7 +49,7 @@ pub fn a_resolver_waits_for_a_transaction_that_is_under_way<S: Shop>() {
                 std::thread::sleep(50 * MILLI);
                 S::place(transaction)
             });
-            assert!(matches!(placed, Ok(Outcome::Done(1))));
+            assert_matches!(placed, Ok(Outcome::Done(1)));
         });
         wait.recv().unwrap();
         assert_eq!(replayed::<u64>(till.orders.scope().claim("a", ANY)), 1);
@@ -59,7 +60,7 @@ pub fn a_retry_that_skips_the_hook_gets_the_first_result<S: Shop>() {
     let till = Till::<S>::new();
     let blind = till.orders.scope().retry_doubts(9);
     till.transact(&granted(blind.claim("a", ANY)));
-    assert!(matches!(till.transact(&granted(blind.claim("a", ANY))), Outcome::Done(1)));
+    assert_matches!(till.transact(&granted(blind.claim("a", ANY))), Outcome::Done(1));
     drop(granted(blind.claim("a", ANY)));
     assert_eq!((till.order("a"), till.rows()), (1, 1));
 }

@@ -1,5 +1,7 @@
 //! Receipts that are newer than the ledger, or older than this release.
 
+use std::assert_matches;
+
 use onceledger::receipt::{Ending, Error, Receipts};
 use onceledger::{Fingerprint, Ledger, RunError};
 
@@ -25,7 +27,7 @@ pub fn a_receipt_settles_a_key_that_the_ledger_has_lost<S: Shop>() {
     assert_eq!(till.orders.prune().unwrap(), 0);
     let other = till.orders.run("a", Fingerprint::of_bytes("other"), |open, _| S::place(open));
     let Err(RunError::NotDone(why)) = other else { panic!("{other:?}") };
-    assert!(matches!(why.downcast_ref(), Some(Error::OtherRequest)));
+    assert_matches!(why.downcast_ref(), Some(Error::OtherRequest));
     drop(till.orders.scope().claim("a", Fingerprint::of_bytes("other")));
     assert_eq!(till.orders.scope().reconcile().unwrap().freed, 1);
     assert_eq!([till.order("a"), till.order("b"), till.rows()], [1, 3, 3]);

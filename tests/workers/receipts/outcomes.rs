@@ -1,5 +1,6 @@
 //! What each kind of work leaves in the database and the ledger.
 
+use std::assert_matches;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use onceledger::receipt::{Ending, Error};
@@ -31,7 +32,7 @@ pub fn work_whose_result_cannot_be_kept_runs_once<S: Shop>() {
     };
     till.orders.transact(&granted(till.orders.scope().claim("a", ANY)), work).unwrap();
     let again = till.orders.run("a", ANY, |transaction, _| work(transaction));
-    assert!(matches!(again, Err(RunError::Undecodable(onceledger::Error::ResultUnavailable))));
+    assert_matches!(again, Err(RunError::Undecodable(onceledger::Error::ResultUnavailable)));
     assert_eq!(till.rows(), 1);
 }
 
@@ -52,7 +53,7 @@ pub fn scopes_and_keys_never_share_a_receipt<S: Shop>() {
 
     let stranger = granted(orders.ledger().scope("orders2").claim("a", ANY));
     let Outcome::NotDone(error) = till.transact(&stranger) else { panic!("the work ran") };
-    assert!(matches!(error.downcast_ref(), Some(Error::OtherScope)));
+    assert_matches!(error.downcast_ref(), Some(Error::OtherScope));
 }
 
 pub fn an_unreadable_receipt_keeps_its_key_in_doubt<S: Shop>() {
@@ -67,7 +68,7 @@ pub fn an_unreadable_receipt_keeps_its_key_in_doubt<S: Shop>() {
             Ending::Commit
         };
         shop.in_transaction(spoil).unwrap();
-        assert!(matches!(till.orders.scope().claim("a", ANY), Ok(Claim::InDoubt(_))));
+        assert_matches!(till.orders.scope().claim("a", ANY), Ok(Claim::InDoubt(_)));
     }
     let twice = |transaction: &S::Transaction<'_>| {
         S::insert_receipt(transaction, &id, b"another").unwrap_err();
@@ -98,6 +99,6 @@ fn sqlite_writes_no_receipt_for_work_that_it_rolled_back_by_itself() {
         transaction.execute("INSERT OR ROLLBACK INTO orders VALUES (1), (1)", ()).unwrap_err();
         anyhow::Ok(Outcome::Done(()))
     });
-    assert!(matches!(ran, Err(RunError::NotDone(_))));
+    assert_matches!(ran, Err(RunError::NotDone(_)));
     assert_eq!(till.order("a"), 1);
 }

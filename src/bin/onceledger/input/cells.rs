@@ -65,7 +65,7 @@ pub fn value(cell: &str) -> Cow<'_, str> {
     let text = trim(cell);
     // Exports write `="007"` to save its zeros, and a CSV parser passes over quotes after a space.
     let quoted = text.strip_prefix('=').or((!cell.starts_with('"')).then_some(text));
-    match quoted.and_then(|text| text.strip_prefix('"')?.strip_suffix('"')) {
+    match quoted.and_then(|text| text.strip_circumfix('"', '"')) {
         Some(inside) if !inside.replace("\"\"", "").contains('"') => {
             inside.trim().replace("\"\"", "\"").into()
         }

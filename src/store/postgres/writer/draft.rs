@@ -1,7 +1,5 @@
 //! Puts a group through the state machine, over rows that were read or guessed. No I/O.
 
-use std::convert::Infallible;
-
 use crate::error::{Error, Result};
 use crate::proto::{
     Answer, Decision, Facts, Gate, Growth, Mark, Millis, Name, NameRef, Op, Record, Selection,
@@ -211,7 +209,7 @@ impl Drafter<'_> {
             if is_barred || !selection.covers(queue.scope(), record.name.scope()) {
                 continue;
             }
-            let lives = |holder| Ok::<_, Infallible>(self.link.lives(holder, row));
+            let lives = |holder| Ok::<_, !>(self.link.lives(holder, row));
             let lane = record
                 .queue_place()
                 .filter(|&lane| selection.selects(lane, self.now, lives) == Ok(true));
