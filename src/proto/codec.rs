@@ -27,7 +27,8 @@ mod flag {
     pub const FORGETS: u8 = 8;
     /// Its lane and its place there follow.
     pub const IN_LANE: u8 = 16;
-    pub const ALL: u8 = 31;
+    pub const WAS_LATE: u8 = 32;
+    pub const ALL: u8 = 63;
 }
 
 /// Bytes that are not what they should be.
@@ -92,7 +93,8 @@ impl<'a> Record<'a> {
             | (u8::from(self.correctable) * flag::CORRECTABLE)
             | (u8::from(has_generation) * flag::GENERATION)
             | (u8::from(self.forget_after != NEVER) * flag::FORGETS)
-            | (u8::from(self.in_lane.is_some()) * flag::IN_LANE);
+            | (u8::from(self.in_lane.is_some()) * flag::IN_LANE)
+            | (u8::from(self.was_late) * flag::WAS_LATE);
         encode((&self.phase, self.attempt, self.token, times, flags), out);
         if has_generation {
             encode(self.downstream.generation(), out);
@@ -180,6 +182,7 @@ impl<'a> Record<'a> {
             retention,
             queued: has(flag::QUEUED),
             correctable: has(flag::CORRECTABLE),
+            was_late: has(flag::WAS_LATE),
             downstream: if has(flag::GENERATION) {
                 Downstream::Generation(decode_prefix(&mut rest)?)
             } else {

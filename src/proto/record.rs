@@ -111,6 +111,8 @@ pub(crate) struct Record<'a> {
     pub in_lane: Option<InLane<'a>>,
     /// Whether it was refused in a way that lets a different request take the key over.
     pub correctable: bool,
+    /// Whether its doubt came of a passed deadline, before being set aside gave it another cause.
+    pub was_late: bool,
     pub downstream: Downstream,
     /// How long a doubt stands before the key becomes absent.
     pub forget_after: Millis,
@@ -139,6 +141,7 @@ impl<'a> Record<'a> {
             queued: false,
             in_lane: None,
             correctable: false,
+            was_late: false,
             downstream: Downstream::Generation(0),
             forget_after: NEVER,
             first_doubt: None,
@@ -192,10 +195,14 @@ impl<'a> Record<'a> {
             | Phase::Running {
                 run: Run { before: Before::InDoubt { doubt, runner: Some(_), .. }, .. },
                 ..
-            } => doubt.cause == Cause::DeadlinePassed,
+            } => self.arose_from_deadline(doubt),
             _ => false,
         };
         usize::from(self.hold().is_some()) + usize::from(is_late)
+    }
+
+    pub(super) fn arose_from_deadline(&self, doubt: Doubt) -> bool {
+        doubt.cause == Cause::DeadlinePassed || doubt.cause.is_set_aside() && self.was_late
     }
 
     pub(crate) fn run(&self) -> Option<Run> {

@@ -210,6 +210,7 @@ impl<'a> Turn<'a, '_> {
         if doubt.cause == cause {
             return false;
         }
+        record.was_late = record.arose_from_deadline(doubt);
         let phase = Phase::InDoubt { doubt: Doubt { cause, ..doubt }, run, examiner: None };
         self.enter(record, phase, Reason::Doubted(cause));
         record.since = since;

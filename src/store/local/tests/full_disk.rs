@@ -1,4 +1,5 @@
 use super::*;
+use crate::proto::{NEVER, Policy};
 
 /// Asks again while the answer is `Later`, with the janitor's help.
 fn patiently(store: &LocalStore, effort: Effort, op: &Op) -> Result<Answer> {
@@ -83,4 +84,38 @@ fn an_expire_that_finds_no_room_leaves_no_mark() {
         !is_expired
     };
     assert!((0..40).filter(is_refused).count() > 0);
+}
+
+#[test]
+fn a_runner_past_its_deadline_settles_on_a_full_disk_after_retries_have_given_up() {
+    const KEYS: u32 = 50;
+    // Out of attempts, too late to retry, and one after the other.
+    for caps in [&[1][..], &[9], &[1, 9]] {
+        let (machine, clock) = (Machine::new(1), ManualClock::new());
+        let config = Config { segment_size: 8 << 20, ..config(&clock, 1) };
+        let store = LocalStore::open(Arc::new(machine.spawn()), config, true).unwrap();
+        let claim_under = |key, policy| {
+            let claim = op(&store, key, Action::Claim(Fingerprint::NONE, None));
+            apply(&store, Op { policy: Arc::new(policy), examine_after: NEVER, ..claim }).unwrap()
+        };
+        complete(&store, KEYS, 0);
+        for key in 0..KEYS {
+            claim_under(key, Policy { deadline: 1, ..Policy::default() });
+        }
+        clock.advance(Duration::from_hours(2));
+        for (key, &cap) in (0..KEYS).flat_map(|key| caps.iter().map(move |cap| (key, cap))) {
+            let answer = claim_under(key, Policy { retry_cap: Some(cap), ..Policy::default() });
+            let Answer::InDoubt(found) = answer else { panic!("no doubt") };
+            assert!(found.status.cause.unwrap().is_set_aside());
+        }
+
+        machine.state().free = 0;
+        // Rewriting another record uses up all of the journal that is not kept back.
+        (1..10_000)
+            .find(|more| ask(&store, KEYS, Action::Keep((1 << 40) + more)).is_err())
+            .unwrap();
+        for key in 0..KEYS {
+            ask(&store, key, Action::Settle(Verdict::Completed, Payload::raw([]))).unwrap();
+        }
+    }
 }
