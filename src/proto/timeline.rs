@@ -151,7 +151,10 @@ impl Timeline {
                 self.after(elapsed).step_to(reading.wall)
             }
             (Some(elapsed), SameBoot::Probably) if has_same_id => {
-                self.after(elapsed.min(by_wall)).step_to(reading.wall)
+                let mut later = self.after(elapsed.min(by_wall)).step_to(reading.wall);
+                // What is not counted now must not join a later gap, and age keys written since.
+                later.anchor.wall = later.anchor.wall.max(self.after(elapsed).anchor.wall);
+                later
             }
             _ => self.leap_to(reading.wall),
         };
@@ -256,6 +259,18 @@ mod tests {
             assert_eq!(without_boot_id(&readings).proven(), START);
             readings.push((uptime + PROBATION, 8 * DAY + PROBATION));
             assert_eq!(without_boot_id(&readings).proven(), START + 8 * DAY + PROBATION);
+        }
+    }
+
+    #[test]
+    fn time_that_a_set_back_clock_hid_is_not_counted_against_later_keys() {
+        let reading = |boot_id, uptime, wall| Reading { boot_id, uptime, wall };
+        // To a date that cannot be right, and to one that could be.
+        for wrong in [0, START - DAY, START + DAY] {
+            let written = Timeline::starting(reading(1, 0, START))
+                .at(reading(1, 5 * DAY, wrong), SameBoot::Probably);
+            let a_day_later = written.at(reading(2, 0, START + 6 * DAY), SameBoot::Probably);
+            assert_eq!(a_day_later.facts().now, written.facts().now + DAY);
         }
     }
 
