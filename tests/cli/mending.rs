@@ -1,5 +1,7 @@
 //! `resolve` and `expire`.
 
+use std::time::Duration;
+
 use onceledger::{Claim, Reason, State};
 use serde_json::{Value, json};
 
@@ -57,6 +59,18 @@ fn a_faulty_resolution_changes_nothing() {
     site.call("resolve k --completed --reason r").exits(69);
     complete(&scope, "done");
     site.call("resolve done --did-not-happen --reason r --yes").exits(68);
+}
+
+#[test]
+fn freeing_a_key_warns_of_a_late_attempt_even_after_retries_have_given_up() {
+    let site = Site::new();
+    let scope = site.scope().retry_doubts(1).deadline(Duration::from_millis(1));
+    let _late = granted(scope.claim("k", ANY));
+    while state(&scope, "k") != Some(State::InDoubt) {}
+    let free = || site.call("resolve k --did-not-happen --reason r").exits(77);
+    free().says("may still be working");
+    drop(scope.claim("k", ANY).unwrap());
+    free().says("the last attempt may still be running");
 }
 
 #[test]

@@ -109,6 +109,8 @@ impl Resolve {
             " A holder passed its deadline, and may still be working."
         } else if has(Cause::HolderDied) {
             " A holder died, but what it started may still be running."
+        } else if has(Cause::OutOfAttempts) || has(Cause::TooLateToRetry) {
+            " Retries have given up, but the last attempt may still be running."
         } else {
             ""
         };
