@@ -1,4 +1,4 @@
-# The fuzz targets must build. Running them takes cargo-fuzz and a nightly toolchain.
+# The fuzz targets must build. Running them takes cargo-fuzz.
 cargo fmt --check --manifest-path fuzz/Cargo.toml
 cargo fmt --check --manifest-path benches/peers/Cargo.toml
 RUSTFLAGS="--cfg fuzzing" cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -D warnings
