@@ -62,7 +62,8 @@ pub fn record(bytes: &[u8]) {
         let facts = Facts { holder_lives, ..Facts::at(record.since) };
         let mut stored = Some(record.clone());
         let decision = decide(record.name, &mut stored, &op, &facts);
-        let is_live = record.is_settled() && record.expires() > facts.now;
+        // A mark is stored as a settled record, but is no key.
+        let is_live = record.is_settled() && record.expires() > facts.now && !record.name.is_mark();
         assert!(!(is_live && matches!(decision.answer, Ok(Answer::Granted(_)))));
         if let Write::Put(next) = decision.write {
             // Replays count on it that only an erasure changes a settled record.
