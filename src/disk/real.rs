@@ -46,15 +46,20 @@ pub(crate) struct Directory {
 impl Directory {
     /// Opens a directory that exists.
     pub(crate) fn open(path: &Path, access: Access) -> Result<Self> {
-        match fs::metadata(path) {
-            Err(error) if is_absent(&error) => return Err(Error::NotFound(path.to_owned())),
-            Ok(metadata) if !metadata.is_dir() => return Err(Error::NotALedger(path.to_owned())),
-            _ => {}
-        }
-        let path = std::path::absolute(path)?;
-        let folder = Folder::open(&path).map_err(|error| naming(&path, error))?;
-        access.check_filesystem(&path)?;
-        Ok(Self { path, folder, access, known: Mutex::default(), opened: Instant::now() })
+        // It may be moved away between any two of these steps.
+        let open = || {
+            if !fs::metadata(path).map_err(|error| naming(path, error))?.is_dir() {
+                return Err(Error::NotALedger(path.to_owned()));
+            }
+            let path = std::path::absolute(path)?;
+            let folder = Folder::open(&path).map_err(|error| naming(&path, error))?;
+            access.check_filesystem(&path)?;
+            Ok(Self { path, folder, access, known: Mutex::default(), opened: Instant::now() })
+        };
+        open().map_err(|error| match error {
+            Error::Io(error) if is_absent(&error) => Error::NotFound(path.to_owned()),
+            error => error,
+        })
     }
 
     /// Opens a directory, which is made first if there is none.

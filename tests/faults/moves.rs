@@ -76,3 +76,20 @@ fn a_copy_that_is_put_in_place_is_untouched_by_the_old_handle() {
         }
     }
 }
+
+#[test]
+fn a_directory_that_goes_while_it_is_being_opened_is_not_found() {
+    let scratch = Scratch::new();
+    let (path, away) = (scratch.ledger(), scratch.join("away"));
+    fs::create_dir(&path).unwrap();
+    std::thread::scope(|threads| {
+        let mover = threads.spawn(|| {
+            for _ in 0..5_000 {
+                fs::rename(&path, &away).and_then(|()| fs::rename(&away, &path)).unwrap();
+            }
+        });
+        while !mover.is_finished() {
+            assert_matches!(Ledger::builder().open_existing(&path), Err(Error::NotFound(_)));
+        }
+    });
+}

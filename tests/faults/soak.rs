@@ -76,6 +76,9 @@ fn memory(pid: u32) -> u64 {
 #[test]
 fn no_effect_happens_twice_and_nobody_hangs() {
     if let Some(directory) = peer_argument() {
+        // A failing worker may be killed before it exits, so it leaves word.
+        let failure = Path::new(&directory).join("failure");
+        std::panic::set_hook(Box::new(move |panic| drop(fs::write(&failure, panic.to_string()))));
         // A frozen peer and a ledger that is away are the only excuses.
         let error = std::iter::repeat_with(|| work(directory.as_ref())).find_map(|ended| {
             ended.err().filter(|error| {
@@ -92,6 +95,7 @@ fn no_effect_happens_twice_and_nobody_hangs() {
     let observer = Ledger::builder().segment_size(64 << 10).open(scratch.ledger()).unwrap();
     // The first worker is never killed, so that its memory shows any leak.
     let mut workers = [(); 5].map(|()| Peer::start(&directory));
+    let failure = || fs::read_to_string(directory.join("failure")).ok();
     let mut samples = Vec::new();
     for kill in 1..=kills {
         let victim = &mut workers[rng.usize(1..5)];
@@ -103,6 +107,7 @@ fn no_effect_happens_twice_and_nobody_hangs() {
             kill_process(pid, Signal::CONT).unwrap();
             std::thread::sleep(rng.u32(..3) * MILLI);
         }
+        assert_eq!(failure(), None);
         assert!(victim.child.try_wait().unwrap().is_none(), "a worker failed");
         victim.kill();
         *victim = Peer::start(&directory);
@@ -122,6 +127,7 @@ fn no_effect_happens_twice_and_nobody_hangs() {
     }
     assert!(workers.iter_mut().all(|worker| worker.child.try_wait().unwrap().is_none()));
     drop(workers);
+    assert_eq!(failure(), None);
 
     let log = fs::read_to_string(directory.join("effects")).unwrap();
     let mut seen = HashSet::new();
