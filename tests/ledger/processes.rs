@@ -1,4 +1,3 @@
-use std::assert_matches;
 use std::collections::BTreeSet;
 
 use onceledger::{Cause, Claim, Ledger, Scope};
@@ -89,7 +88,7 @@ fn a_forked_child_cannot_use_the_handle_and_keeps_its_claims_alive() {
 
     // The child could be the one doing the work, so the key stays held until it too is gone.
     let scope = open(scratch.ledger());
-    assert_matches!(scope.claim("k", ANY), Ok(Claim::InProgress(_)));
+    std::assert_matches!(scope.claim("k", ANY), Ok(Claim::InProgress(_)));
     drop(childs_lifeline);
     crate::support::eventually("the child has gone", || {
         matches!(scope.claim("k", ANY), Ok(Claim::InDoubt(_)))
