@@ -6,7 +6,7 @@ use onceledger::{Claim, Reason, State};
 use serde_json::{Value, json};
 
 use crate::site::{Finished, Site, complete, doubt};
-use crate::support::{ANY, fill, granted, replayed, state};
+use crate::support::{ANY, eventually, fill, granted, replayed, state};
 
 /// Each change as "who: to (why: note)".
 fn story(shown: &Finished) -> Vec<String> {
@@ -66,7 +66,7 @@ fn freeing_a_key_warns_of_a_late_attempt_even_after_retries_have_given_up() {
     let site = Site::new();
     let scope = site.scope().retry_doubts(1).deadline(Duration::from_millis(1));
     let _late = granted(scope.claim("k", ANY));
-    while state(&scope, "k") != Some(State::InDoubt) {}
+    eventually("the deadline passes", || state(&scope, "k") == Some(State::InDoubt));
     let free = || site.call("resolve k --did-not-happen --reason r").exits(77);
     free().says("may still be working");
     drop(scope.claim("k", ANY).unwrap());
